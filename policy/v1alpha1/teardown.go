@@ -1,0 +1,165 @@
+package v1alpha1
+
+import (
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// TeardownPolicy holds RBAC, or whatever else it lists, in a terminating
+// namespace until the finalizers that need it have cleared.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=tpol,categories=belay
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Mode",type=string,JSONPath=`.spec.mode`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Held",type=integer,JSONPath=`.status.heldCount`
+// +kubebuilder:printcolumn:name="Timeout",type=string,JSONPath=`.spec.timeout`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type TeardownPolicy struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec says what is held, where, and until when. Every field is optional.
+	// +optional
+	// +kubebuilder:default={}
+	Spec TeardownPolicySpec `json:"spec"`
+	// Status says whether the policy is in force, and what it holds now.
+	// +optional
+	Status TeardownPolicyStatus `json:"status,omitzero"`
+}
+
+// TeardownPolicyList is a list of TeardownPolicy.
+// +kubebuilder:object:root=true
+type TeardownPolicyList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []TeardownPolicy `json:"items"`
+}
+
+// TeardownPolicySpec says what is held, where, and until when.
+type TeardownPolicySpec struct {
+	// Mode is Enforce, or Audit: report what would be held in status and events,
+	// and hold nothing.
+	// +optional
+	// +kubebuilder:default=Enforce
+	Mode Mode `json:"mode,omitempty"`
+
+	// NamespaceSelector selects the namespaces. kube-system and Belay's own are never held.
+	// +optional
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+
+	// Hold lists what stays until the namespace is released. A list replaces the
+	// default: Role, RoleBinding and ServiceAccount. Holding Pods holds NetworkPolicies too.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:default={{group: "rbac.authorization.k8s.io", kind: "Role"}, {group: "rbac.authorization.k8s.io", kind: "RoleBinding"}, {group: "", kind: "ServiceAccount"}}
+	Hold []Hold `json:"hold,omitempty"`
+
+	// WaitFor says which finalizers make an object a dependent.
+	// +optional
+	// +kubebuilder:default={}
+	WaitFor WaitFor `json:"waitFor,omitzero"`
+
+	// Timeout is how long after its deletion began a namespace is released in any case.
+	// +optional
+	// +kubebuilder:default="1h"
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:XValidation:rule="duration(self) > duration('0s')",message="must be a duration above zero, such as 90s or 1h"
+	Timeout *metav1.Duration `json:"timeout,omitempty"`
+
+	// FailurePolicy says what happens to namespace deletions while Belay is down.
+	// Fail: they wait. Ignore: they go on unprotected.
+	// +optional
+	// +kubebuilder:default=Fail
+	// +kubebuilder:validation:Enum=Fail;Ignore
+	FailurePolicy admissionregistrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
+}
+
+// Hold selects objects that stay until their namespace is released.
+type Hold struct {
+	Kind `json:",inline"`
+
+	// Selector selects objects of the kind by their labels. Absent, all are held.
+	// +optional
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+}
+
+// Awaited selects objects whose finalizers a namespace waits for.
+type Awaited struct {
+	Kind `json:",inline"`
+
+	// Selector selects objects of the kind by their labels. Absent, all count.
+	// +optional
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+}
+
+// WaitFor says which finalizers make an object a dependent.
+type WaitFor struct {
+	// Kinds lists the kinds of dependents. The default is every namespaced kind.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	Kinds []Awaited `json:"kinds,omitempty"`
+
+	// Finalizers lists the awaited finalizers as globs, in which * matches a slash too.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:default={"*"}
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=317
+	Finalizers []string `json:"finalizers,omitempty"`
+
+	// ExceptFinalizers lists, as globs, finalizers that are not awaited.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=317
+	ExceptFinalizers []string `json:"exceptFinalizers,omitempty"`
+}
+
+// TeardownPolicyStatus says whether a policy is in force, and what it holds now.
+type TeardownPolicyStatus struct {
+	// ObservedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Conditions has Ready: the policy is in force.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// HeldCount is the number of namespaces held now, or in Audit mode, that would be.
+	// +optional
+	HeldCount *int32 `json:"heldCount,omitempty"`
+
+	// Held lists the 50 oldest of them.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=50
+	Held []HeldNamespace `json:"held,omitempty"`
+}
+
+// HeldNamespace is a terminating namespace that waits for its dependents.
+type HeldNamespace struct {
+	// Name is the namespace's name.
+	Name string `json:"name"`
+	// Since is when its deletion began.
+	Since metav1.Time `json:"since"`
+	// Deadline is when it is released in any case.
+	Deadline metav1.Time `json:"deadline"`
+	// Dependents is the number of objects that it waits for.
+	Dependents int32 `json:"dependents"`
+	// Awaiting names the first of them with their finalizers, and any kind that can't be listed.
+	Awaiting string `json:"awaiting"`
+}
