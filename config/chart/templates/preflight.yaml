@@ -1,0 +1,31 @@
+{{- if and .Values.teardownPolicy.enabled (not .Values.rbac.readAll) (not (dig "waitFor" "kinds" nil .Values.teardownPolicy.spec)) }}
+  {{- fail "rbac.readAll=false needs teardownPolicy.spec.waitFor.kinds: a kind that Belay can't list would hold every terminating namespace until the timeout" }}
+{{- end }}
+{{- if and .Values.webhook.client.name (not .Values.webhook.client.caConfigMap) }}
+  {{- fail "webhook.client.name needs webhook.client.caConfigMap: without an authority, any caller is accepted" }}
+{{- end }}
+{{- if and .Values.metrics.serviceMonitor.enabled (not .Values.metrics.enabled) }}
+  {{- fail "metrics.serviceMonitor.enabled needs metrics.enabled" }}
+{{- end }}
+
+{{- /* lookup finds nothing under helm template, which must work with no cluster. */}}
+{{- if .Values.preflight }}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}
+  {{- if semverCompare "<1.33.0-0" .Capabilities.KubeVersion.Version }}
+    {{- fail (printf "Belay needs Kubernetes 1.33 or later, and this cluster runs %s" .Capabilities.KubeVersion.Version) }}
+  {{- end }}
+  {{- if not (.Capabilities.APIVersions.Has "cert-manager.io/v1") }}
+    {{- fail "cert-manager is not installed: the cluster doesn't serve cert-manager.io/v1. It issues Belay's serving certificate, so install it first" }}
+  {{- end }}
+  {{- /* Helm never upgrades crds/, and an old schema silently drops a policy's new fields, such as one that keeps children. */}}
+  {{- range $path, $_ := .Files.Glob "crds/*.yaml" }}
+    {{- $wanted := $.Files.Get $path | fromYaml }}
+    {{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $wanted.metadata.name }}
+    {{- if $live }}
+      {{- if ne (toJson $live.spec.versions) (toJson $wanted.spec.versions) }}
+        {{- fail (printf "the CRD %s in the cluster is not this chart's, and Helm doesn't upgrade CRDs. First run: helm show crds CHART | kubectl apply --server-side --force-conflicts -f -" $wanted.metadata.name) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,118 @@
+# A cluster runs one Belay, so its objects are named "belay" whatever the release is called.
+
+image:
+  # No image is published. `make push IMAGE=REPOSITORY` builds one into your registry.
+  repository: localhost/belay
+  # Empty means the chart's appVersion.
+  tag: ""
+  # If set, it is used in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Every replica answers webhooks; the elected leader runs the controllers.
+replicas: 2
+# How many writes the leader makes at once.
+concurrency: 16
+# How long a replica keeps answering after SIGTERM, while the Service stops routing to it.
+drainSeconds: 5
+log:
+  level: info # or debug
+  format: json # or text
+extraArgs: []
+extraEnv: []
+
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+  limits: {cpu: "2", memory: 512Mi}
+
+# The TeardownPolicy that protects namespaces from the start. spec takes any of that kind's fields.
+teardownPolicy:
+  enabled: true
+  name: default
+  spec:
+    mode: Enforce # or Audit
+
+certificate:
+  # Your own issuer, such as {kind: ClusterIssuer, name: corporate}. It must fill ca.crt in the Secret.
+  # Empty means a CA that the chart has cert-manager make.
+  issuerRef: {}
+  duration: 2160h
+  # Empty means after two thirds of the duration.
+  renewBefore: ""
+  caDuration: 87600h
+
+webhook:
+  port: 9443
+  # Accept only the API server's client certificate.
+  client:
+    # A ConfigMap in Belay's namespace that holds the authority of that certificate. Empty accepts any caller.
+    caConfigMap: ""
+    caKey: ca.crt
+    # The certificate's common name or one of its DNS names. Empty accepts any from that authority.
+    name: ""
+health:
+  port: 8081
+
+rbac:
+  # Read every kind, as the garbage collector does. If false, Belay reads only what extraRules
+  # and other aggregated ClusterRoles grant, and each TeardownPolicy needs waitFor.kinds.
+  readAll: true
+  # Rights for your own policies, as `belay check --rbac` prints them.
+  extraRules: []
+
+metrics:
+  enabled: true
+  port: 8443
+  # RBAC subjects that may scrape, such as {kind: ServiceAccount, name: prometheus, namespace: monitoring}.
+  readers: []
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+networkPolicy:
+  enabled: false
+  # Peers of each rule. An empty list means any address, on that rule's ports only.
+  apiServer: []
+  apiServerPorts: [443, 6443]
+  webhookCallers: []
+  scrapers: []
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+strategy:
+  type: RollingUpdate
+  rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+# Replicas are spread over each of these, where the cluster allows.
+spreadOver: [kubernetes.io/hostname, topology.kubernetes.io/zone]
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+# For an API server that can't reach the Pod network. The restricted Pod Security level forbids it.
+hostNetwork: false
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# Run `belay uninstall --yes` before the release is deleted, so that no finalizer or stamp stays behind.
+uninstallHook:
+  enabled: true
+
+# Refuse to install or upgrade without cert-manager, on too old a cluster, or over another version's CRDs.
+preflight: true
