@@ -33,6 +33,24 @@ teardownPolicy:
   spec:
     mode: Enforce # or Audit
 
+# Ready-made policies, each with its ClusterRole: see docs/ready-made-policies.md. spec overrides
+# an OwnershipPolicy's mode, timeout, pruneLimit, orphanGrace and children.namespaceSelector, and
+# a TeardownPolicy's mode, timeout, namespaceSelector, waitFor and failurePolicy.
+policies:
+  metacontroller: {enabled: false, spec: {}}
+  kyverno: {enabled: false, spec: {}}
+  reflector: {enabled: false, spec: {}}
+  teardownCredentials: {enabled: false, spec: {}}
+  teardownOperator: {enabled: false, spec: {}}
+  # These three have RBAC objects as children, so they grant Belay escalate and bind.
+  kubeflow: {enabled: false, spec: {}}
+  flux: {enabled: false, spec: {}}
+  operatorLib:
+    enabled: false
+    # One policy for each, such as {group: cache.example.com, kind: Memcached, resource: memcacheds}.
+    owners: []
+    spec: {}
+
 certificate:
   # Your own issuer, such as {kind: ClusterIssuer, name: corporate}. It must fill ca.crt in the Secret.
   # Empty means a CA that the chart has cert-manager make.

@@ -1,0 +1,31 @@
+# RBAC, and the Secrets and ConfigMaps labelled as credentials, outlast the
+# finalizers in a terminating namespace.
+# See docs/ready-made-policies.md.
+apiVersion: belay.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: credentials
+spec:
+  hold:
+    - {group: rbac.authorization.k8s.io, kind: Role}
+    - {group: rbac.authorization.k8s.io, kind: RoleBinding}
+    - {kind: ServiceAccount}
+    - kind: Secret
+      selector:
+        matchLabels: {policies.belay.dev/credentials: "true"}
+    - kind: ConfigMap
+      selector:
+        matchLabels: {policies.belay.dev/credentials: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-teardown-credentials
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  # A collection delete stops at the first held object, so Belay deletes the others.
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch, delete]
