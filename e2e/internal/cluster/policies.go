@@ -1,0 +1,88 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// ApplyPolicy grants Belay the rights for a policy of either kind, creates it and waits until it is Ready.
+func (c *Cluster) ApplyPolicy(ctx context.Context, policy client.Object) error {
+	if err := c.GrantFor(ctx, policy); err != nil {
+		return err
+	}
+	if err := c.Client.Create(ctx, policy); err != nil {
+		return err
+	}
+	return c.AwaitReady(ctx, policy)
+}
+
+// GrantFor grants Belay the rights for a policy. Earlier grants for it stay, since Belay needs them to remove stamps.
+func (c *Cluster) GrantFor(ctx context.Context, policy client.Object) error {
+	rules, err := c.RightsFor(policy)
+	if err != nil || len(rules) == 0 {
+		return err
+	}
+	_, err = c.Grant(ctx, grantName(policy), rules...)
+	return err
+}
+
+// RemovePolicy deletes a policy, waits until it has gone and takes back its grant.
+func (c *Cluster) RemovePolicy(ctx context.Context, policy client.Object) error {
+	if err := client.IgnoreNotFound(c.Client.Delete(ctx, policy)); err != nil {
+		return err
+	}
+	if err := c.AwaitGone(ctx, policy); err != nil {
+		return err
+	}
+	return client.IgnoreNotFound(c.Client.Delete(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: grantName(policy)}}))
+}
+
+func grantName(policy client.Object) string {
+	kind := "ownership"
+	if _, ok := policy.(*v1alpha1.TeardownPolicy); ok {
+		kind = "teardown"
+	}
+	return strings.Join([]string{"belay-e2e", kind, policy.GetName()}, ":")
+}
+
+// Condition reads a policy again and returns its condition of that type. It is
+// an error if there is none for the current generation.
+func (c *Cluster) Condition(ctx context.Context, policy client.Object, conditionType string) (metav1.Condition, error) {
+	if err := c.Client.Get(ctx, client.ObjectKeyFromObject(policy), policy); err != nil {
+		return metav1.Condition{}, err
+	}
+	var (
+		conditions []metav1.Condition
+		observed   int64
+	)
+	switch p := policy.(type) {
+	case *v1alpha1.OwnershipPolicy:
+		conditions, observed = p.Status.Conditions, p.Status.ObservedGeneration
+	case *v1alpha1.TeardownPolicy:
+		conditions, observed = p.Status.Conditions, p.Status.ObservedGeneration
+	}
+	condition := meta.FindStatusCondition(conditions, conditionType)
+	if condition == nil || observed != policy.GetGeneration() {
+		return metav1.Condition{}, fmt.Errorf("policy %s has no %s condition for generation %d", policy.GetName(), conditionType, policy.GetGeneration())
+	}
+	return *condition, nil
+}
+
+// AwaitReady waits until a policy's current generation is Ready.
+func (c *Cluster) AwaitReady(ctx context.Context, policy client.Object) error {
+	return Await(ctx, func(ctx context.Context) error {
+		ready, err := c.Condition(ctx, policy, v1alpha1.ConditionReady)
+		if err == nil && ready.Status != metav1.ConditionTrue {
+			return fmt.Errorf("policy %s is not Ready: %s: %s", policy.GetName(), ready.Reason, ready.Message)
+		}
+		return err
+	})
+}

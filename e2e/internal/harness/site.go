@@ -1,0 +1,91 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/e2e/internal/plane"
+	"belay.dev/belay/e2e/internal/programs"
+	"belay.dev/belay/e2e/internal/service"
+)
+
+// site is a cluster and its Belay. An external one has neither plane nor service.
+type site struct {
+	cluster *cluster.Cluster
+	belay   service.Switch
+	plane   *plane.Plane
+	service *service.Service
+	closed  bool
+}
+
+func startSite(options Options) (*site, error) {
+	ctx := context.Background()
+	if !options.NoBelay {
+		if _, err := programs.Belay(ctx); err != nil {
+			return nil, err
+		}
+	}
+	p, err := plane.Start(ctx, options.Plane)
+	if err != nil {
+		return nil, err
+	}
+	s := &site{cluster: p.Cluster, plane: p}
+	if !options.NoBelay {
+		start := service.Start
+		if options.Stopped {
+			start = service.New
+		}
+		options.Belay.Flags = append([]string{"--log-level=debug"}, options.Belay.Flags...)
+		if s.service, err = start(ctx, p.Cluster, p.Dir, options.Belay); err != nil {
+			return nil, errors.Join(err, s.close(true))
+		}
+		s.belay = s.service
+	}
+	suite.Lock()
+	defer suite.Unlock()
+	suite.all = append(suite.all, s)
+	return s, nil
+}
+
+func connectSite(kubeconfig string) (*site, error) {
+	ctx := context.Background()
+	c, err := cluster.Connect(kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("BELAY_E2E_KUBECONFIG: %w", err)
+	}
+	deployment, err := service.FindDeployment(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return &site{cluster: c, belay: deployment}, c.InstallStockKinds(ctx)
+}
+
+// crashed reports a replica that ended by itself, which no test should survive.
+func (s *site) crashed() error {
+	if s.service == nil {
+		return nil
+	}
+	for _, r := range s.service.Replicas {
+		if r.Crashed() {
+			return fmt.Errorf("belay ended by itself; see %s", r.Log)
+		}
+	}
+	return nil
+}
+
+func (s *site) close(keepLogs bool) error {
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	if s.service != nil {
+		s.service.Close()
+	}
+	if keepLogs || os.Getenv("BELAY_E2E_LOGS") != "" {
+		return s.plane.Stop()
+	}
+	return s.plane.Remove()
+}

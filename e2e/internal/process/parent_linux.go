@@ -1,0 +1,8 @@
+package process
+
+import "syscall"
+
+// A group of its own keeps Ctrl-C from the child, so that the parent stops its children in order.
+func tiedToParent() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+}
