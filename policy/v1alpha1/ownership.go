@@ -54,7 +54,9 @@ type OwnershipPolicySpec struct {
 	Mode Mode `json:"mode,omitempty"`
 
 	// DeleteChildren is AfterFinalizers: once the owner's other finalizers have
-	// cleared; or Immediately: as soon as the owner's deletion begins.
+	// cleared; Immediately: as soon as the owner's deletion begins; or AfterOwner:
+	// 5 seconds after the owner has gone, for a dispatcher that would otherwise
+	// create the children again.
 	// +optional
 	// +kubebuilder:default=AfterFinalizers
 	DeleteChildren DeleteChildren `json:"deleteChildren,omitempty"`
@@ -232,13 +234,14 @@ type Source struct {
 }
 
 // DeleteChildren says when a cascade starts.
-// +kubebuilder:validation:Enum=AfterFinalizers;Immediately
+// +kubebuilder:validation:Enum=AfterFinalizers;Immediately;AfterOwner
 type DeleteChildren string
 
 // The moments at which a cascade can start.
 const (
 	DeleteAfterFinalizers DeleteChildren = "AfterFinalizers"
 	DeleteImmediately     DeleteChildren = "Immediately"
+	DeleteAfterOwner      DeleteChildren = "AfterOwner"
 )
 
 // ChildFinalizer says what Belay's finalizer on a child does.

@@ -1,0 +1,60 @@
+package inventory
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay.dev/belay/policy"
+)
+
+// A deletion is remembered for children that are still on their way to the
+// cache, and for as long as any child names that owner. Forgetting one early
+// costs a reported orphan, never a deletion.
+const (
+	departureMemory = 15 * time.Minute
+	maxDepartures   = 20_000
+)
+
+type departures struct {
+	byUID  map[types.UID]*policy.Departure
+	byName map[policy.Ref]*policy.Departure
+	// oldest is the order in which they are considered for forgetting.
+	oldest []*policy.Departure
+}
+
+func newDepartures() departures {
+	return departures{byUID: map[types.UID]*policy.Departure{}, byName: map[policy.Ref]*policy.Departure{}}
+}
+
+func (d *departures) find(mark policy.Mark) *policy.Departure {
+	if mark.UID == "" {
+		return d.byName[mark.Ref]
+	}
+	if found := d.byUID[mark.UID]; found != nil && found.Object.Kind == mark.Kind {
+		return found
+	}
+	return nil
+}
+
+func (d *departures) add(departure *policy.Departure, needed func(*policy.Object) bool) {
+	d.byUID[departure.Object.UID], d.byName[departure.Object.Ref] = departure, departure
+	d.oldest = append(d.oldest, departure)
+	// Looking at two for each one added keeps the list from growing.
+	for range 2 {
+		first := d.oldest[0]
+		crowded := len(d.oldest) > maxDepartures
+		if !crowded && departure.At.Sub(first.At) < departureMemory {
+			return
+		}
+		d.oldest[0], d.oldest = nil, d.oldest[1:]
+		if !crowded && needed(first.Object) {
+			d.oldest = append(d.oldest, first)
+			continue
+		}
+		delete(d.byUID, first.Object.UID)
+		if d.byName[first.Object.Ref] == first {
+			delete(d.byName, first.Object.Ref)
+		}
+	}
+}

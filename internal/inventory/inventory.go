@@ -1,0 +1,134 @@
+// Package inventory keeps the metadata of the kinds that policies name, trimmed
+// to the keys in use, with an index from owners to children and a memory of the
+// deletions that it saw.
+//
+// The service runs an [Inventory] on watches; the CLI fills one once, with [Load].
+// Either way it is read through a [View], which is a policy.Cluster: the one from
+// [Inventory.Forecast] answers from memory, and its [View.Live] asks the API server.
+package inventory
+
+import (
+	"sync"
+	"unique"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay.dev/belay/policy"
+)
+
+// Inventory is safe for concurrent use.
+type Inventory struct {
+	api       *API
+	namespace string
+	contents  contents
+	verdicts  verdicts
+
+	mu  sync.RWMutex
+	set *policy.Set
+	// undiscovered has the API groups that didn't answer, whose kinds are unknown rather than not served.
+	undiscovered map[string]error
+	// definitions has the name of the CRD of each kind that is known to have had one.
+	definitions map[schema.GroupKind]string
+	stores      map[schema.GroupKind]*store
+	children    map[ownerKey]map[*entry]struct{}
+	departures  departures
+	listeners   []Listener
+}
+
+// ownerKey is an owner's name, or its UID alone.
+type ownerKey = unique.Handle[policy.Mark]
+
+// Listener hears of changes. Its functions must not block.
+type Listener struct {
+	// Changed gets an object's previous and present state, either of which may be
+	// nil, and the owners that either names.
+	Changed func(old, now *policy.Object, owners []policy.Mark)
+	// Reset is called when the policies have changed, or a kind has become readable or unreadable.
+	Reset func()
+}
+
+// New returns an empty inventory. Namespace is Belay's own, if it has one.
+func New(api *API, namespace string) *Inventory {
+	return &Inventory{
+		api: api, namespace: namespace,
+		contents: newContents(), verdicts: newVerdicts(), departures: newDepartures(),
+		definitions: map[schema.GroupKind]string{},
+		stores:      map[schema.GroupKind]*store{},
+		children:    map[ownerKey]map[*entry]struct{}{},
+	}
+}
+
+// API returns the connection that the inventory reads through.
+func (inv *Inventory) API() *API { return inv.api }
+
+// Listen adds a listener. It must be called before the inventory runs.
+func (inv *Inventory) Listen(l Listener) { inv.listeners = append(inv.listeners, l) }
+
+// Set returns the policies, or nil until they have been read.
+func (inv *Inventory) Set() *policy.Set {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	return inv.set
+}
+
+type change struct {
+	old, now *policy.Object
+	owners   []policy.Mark
+}
+
+func (inv *Inventory) announce(changes ...change) {
+	for _, l := range inv.listeners {
+		for _, c := range changes {
+			if l.Changed != nil {
+				l.Changed(c.old, c.now, c.owners)
+			}
+		}
+	}
+}
+
+func (inv *Inventory) announceReset() {
+	for _, l := range inv.listeners {
+		if l.Reset != nil {
+			l.Reset()
+		}
+	}
+}
+
+func nameKey(ref policy.Ref) ownerKey { return unique.Make(policy.Mark{Ref: ref}) }
+
+func uidKey(kind schema.GroupKind, uid types.UID) ownerKey {
+	return unique.Make(policy.Mark{Ref: policy.Ref{Kind: kind}, UID: uid})
+}
+
+func (inv *Inventory) index(e *entry) {
+	for _, mark := range inv.set.Marks(e.object) {
+		var key ownerKey
+		if mark.UID != "" && mark.Namespace == "" {
+			key = uidKey(mark.Kind, mark.UID)
+		} else {
+			key = nameKey(mark.Ref)
+		}
+		children := inv.children[key]
+		if children == nil {
+			children = map[*entry]struct{}{}
+			inv.children[key] = children
+		}
+		if _, ok := children[e]; !ok {
+			children[e], e.owners = struct{}{}, append(e.owners, key)
+		}
+	}
+}
+
+func (inv *Inventory) unindex(e *entry) {
+	for _, key := range e.owners {
+		if delete(inv.children[key], e); len(inv.children[key]) == 0 {
+			delete(inv.children, key)
+		}
+	}
+	e.owners = nil
+}
+
+func (inv *Inventory) hasChildren(owner *policy.Object) bool {
+	return len(inv.children[nameKey(owner.Ref)])+len(inv.children[uidKey(owner.Kind, owner.UID)]) > 0
+}

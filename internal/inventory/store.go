@@ -1,0 +1,197 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+	"unique"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay.dev/belay/policy"
+)
+
+// ErrSyncing says that a kind's first list, or one for newly needed keys, has not finished.
+var ErrSyncing = errors.New("its objects are still being listed")
+
+type objectName struct{ namespace, name string }
+
+type entry struct {
+	object *policy.Object
+	owners []ownerKey
+	// outdated is set while the object is known to lag behind the API server.
+	outdated *outdated
+}
+
+type outdated struct {
+	versions []string
+	until    time.Time
+}
+
+// store holds the objects of one kind. The inventory's lock guards it.
+type store struct {
+	kind    schema.GroupKind
+	objects map[objectName]*entry
+	byUID   map[types.UID]*entry
+	// feed is the list and watch that may write to the store now.
+	feed *feed
+	// err says why the objects can't be relied on.
+	err error
+	// unwanted is since when no policy has named the kind.
+	unwanted time.Time
+}
+
+// feed is one list and watch, with the keys that it keeps.
+type feed struct {
+	resource schema.GroupVersionResource
+	keys     policy.Keys
+	stop     context.CancelFunc
+}
+
+func newStore(kind schema.GroupKind) *store {
+	return &store{kind: kind, objects: map[objectName]*entry{}, byUID: map[types.UID]*entry{}, err: ErrSyncing}
+}
+
+func (s *store) find(mark policy.Mark) *entry {
+	if mark.UID != "" {
+		return s.byUID[mark.UID]
+	}
+	return s.objects[objectName{mark.Namespace, mark.Name}]
+}
+
+// trim drops from an object what no decision reads.
+func trim(kind schema.GroupKind, m *metav1.ObjectMeta, keys policy.Keys) *policy.Object {
+	o := policy.NewObject(kind, m)
+	o.Namespace = intern(o.Namespace)
+	o.Labels, o.Annotations = only(o.Labels, keys.Label), only(o.Annotations, keys.Annotation)
+	for i, finalizer := range o.Finalizers {
+		o.Finalizers[i] = intern(finalizer)
+	}
+	return o
+}
+
+func only(all map[string]string, wanted func(string) bool) map[string]string {
+	var kept map[string]string
+	for key, value := range all {
+		if wanted(key) {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[intern(key)] = value
+		}
+	}
+	return kept
+}
+
+func intern(text string) string { return unique.Make(text).Value() }
+
+// put stores an object. It first removes a predecessor whose deletion went unseen.
+func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
+	name := objectName{o.Namespace, o.Name}
+	e := s.objects[name]
+	if e != nil && e.object.UID != o.UID {
+		changes, e = append(changes, inv.remove(s, e, nil)), nil
+	}
+	c := change{now: o}
+	if e == nil {
+		e = &entry{}
+	} else {
+		// The collector removes the orphan finalizer within moments.
+		o.Orphaning = o.Orphaning || e.object.Orphaning
+		c.old, c.owners = e.object, marksOf(e.owners, nil)
+		if e.outdated != nil && !slices.Contains(e.outdated.versions, o.ResourceVersion) {
+			e.outdated = nil
+		}
+		inv.unindex(e)
+	}
+	e.object, s.objects[name], s.byUID[o.UID] = o, e, e
+	inv.index(e)
+	c.owners = marksOf(e.owners, c.owners)
+	return append(changes, c)
+}
+
+// remove drops an object. Last is its state in the DELETE event, or nil if there was none.
+func (inv *Inventory) remove(s *store, e *entry, last *policy.Object) change {
+	c := change{old: e.object, owners: marksOf(e.owners, nil)}
+	inv.unindex(e)
+	delete(s.objects, objectName{e.object.Namespace, e.object.Name})
+	delete(s.byUID, e.object.UID)
+	if last != nil {
+		last.Orphaning = last.Orphaning || e.object.Orphaning
+	} else if e.object.Terminating() {
+		last = e.object
+	}
+	if last != nil && len(inv.set.AsOwner(s.kind)) > 0 {
+		departure := &policy.Departure{Object: last, At: time.Now()}
+		if definition := inv.cachedDefinition(s.kind); definition != nil {
+			departure.Definition = definition.UID
+		}
+		inv.departures.add(departure, inv.hasChildren)
+	}
+	return c
+}
+
+// replace makes the store hold exactly the listed objects.
+func (inv *Inventory) replace(s *store, objects []*policy.Object) []change {
+	var changes []change
+	listed := make(map[types.UID]bool, len(objects))
+	for _, o := range objects {
+		listed[o.UID] = true
+		// Listeners hear of removals one by one, and of the rest through the reset that follows.
+		if put := inv.put(s, o); len(put) > 1 {
+			changes = append(changes, put[0])
+		}
+	}
+	for uid, e := range s.byUID {
+		if !listed[uid] {
+			changes = append(changes, inv.remove(s, e, nil))
+		}
+	}
+	return changes
+}
+
+func marksOf(keys []ownerKey, marks []policy.Mark) []policy.Mark {
+	for _, key := range keys {
+		marks = append(marks, key.Value())
+	}
+	return marks
+}
+
+func (inv *Inventory) cachedDefinition(kind schema.GroupKind) *policy.Object {
+	if s := inv.stores[policy.KindDefinition]; s != nil {
+		if e := s.objects[objectName{name: inv.definitionName(kind)}]; e != nil {
+			return e.object
+		}
+	}
+	return nil
+}
+
+// Outdate notes that an object has moved past these versions, so that nobody
+// writes on the strength of them again while the watch catches up.
+func (inv *Inventory) Outdate(o *policy.Object, versions ...string) {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	if s := inv.stores[o.Kind]; s != nil {
+		if e := s.byUID[o.UID]; e != nil && slices.Contains(versions, e.object.ResourceVersion) {
+			e.outdated = &outdated{versions: versions, until: time.Now().Add(OutdatedFor)}
+		}
+	}
+}
+
+// OutdatedFor is how long Outdate's note lasts if no event comes.
+const OutdatedFor = 5 * time.Second
+
+// Outdated says whether the object is known to have changed since this version.
+func (inv *Inventory) Outdated(o *policy.Object) bool {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	s := inv.stores[o.Kind]
+	if s == nil {
+		return true
+	}
+	e := s.byUID[o.UID]
+	return e == nil || e.object.ResourceVersion != o.ResourceVersion || e.outdated != nil && time.Now().Before(e.outdated.until)
+}

@@ -1,0 +1,253 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"belay.dev/belay/policy"
+)
+
+// View is the inventory under one set of policies, for the length of one task.
+// As a policy.Cluster it answers from memory, so its decisions are forecasts.
+type View struct {
+	// Set is nil until the policies have been read.
+	Set *policy.Set
+	inv *Inventory
+	// The methods of policy.Cluster take no context, since package policy knows nothing of I/O.
+	ctx context.Context
+}
+
+// Forecast returns a view that answers from memory, and reads only whole objects live.
+func (inv *Inventory) Forecast(ctx context.Context) *View {
+	return &View{Set: inv.Set(), inv: inv, ctx: ctx}
+}
+
+// Problem says why the objects of a kind aren't known, or is nil. It is policy.ErrNotServed only if discovery says so.
+func (v *View) Problem(kind schema.GroupKind) error {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	_, err := v.store(kind)
+	return err
+}
+
+func (v *View) store(kind schema.GroupKind) (*store, error) {
+	if _, err := v.served(kind); err != nil {
+		return nil, err
+	}
+	s := v.inv.stores[kind]
+	if s == nil {
+		return nil, ErrSyncing
+	}
+	if s.err != nil {
+		return nil, s.err
+	}
+	return s, nil
+}
+
+func (v *View) served(kind schema.GroupKind) (policy.Served, error) {
+	if served, ok := v.Set.Kinds()[kind]; ok {
+		return served, nil
+	}
+	if err := v.inv.undiscovered[kind.Group]; err != nil {
+		return policy.Served{}, fmt.Errorf("its API group doesn't answer: %w", err)
+	}
+	return policy.Served{}, policy.ErrNotServed
+}
+
+// Served describes a kind, or says why it can't.
+func (v *View) Served(kind schema.GroupKind) (policy.Served, error) {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	return v.served(kind)
+}
+
+// Cached implements policy.Cluster.
+func (v *View) Cached(mark policy.Mark) *policy.Object {
+	o, _ := v.find(mark)
+	return o
+}
+
+func (v *View) find(mark policy.Mark) (*policy.Object, error) {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	s, err := v.store(mark.Kind)
+	if err != nil {
+		return nil, err
+	}
+	if e := s.find(mark); e != nil {
+		return e.object, nil
+	}
+	return nil, nil
+}
+
+// Departure implements policy.Cluster.
+func (v *View) Departure(mark policy.Mark) *policy.Departure {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	return v.inv.departures.find(mark)
+}
+
+// Read implements policy.Cluster, from memory. A kind that is not kept, as that of a related object, is read live.
+func (v *View) Read(mark policy.Mark) (*policy.Object, error) {
+	if v.located(mark) {
+		mark.UID = ""
+	}
+	if !v.kept(mark.Kind) {
+		return v.Live().Read(mark)
+	}
+	o, err := v.find(mark)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", mark.Kind, err)
+	}
+	return o, nil
+}
+
+func (v *View) kept(kind schema.GroupKind) bool {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	return v.inv.stores[kind] != nil
+}
+
+// located says whether a mark has all that a request by name needs.
+func (v *View) located(mark policy.Mark) bool {
+	return mark.Name != "" && (mark.Namespace != "" || !v.Set.Kinds()[mark.Kind].Namespaced)
+}
+
+// Definition implements policy.Cluster, from memory.
+func (v *View) Definition(kind schema.GroupKind) (*policy.Object, bool, error) {
+	return v.definition(kind, v.Read)
+}
+
+func (v *View) definition(kind schema.GroupKind, read func(policy.Mark) (*policy.Object, error)) (*policy.Object, bool, error) {
+	// The group of a CRD always has a dot.
+	if !strings.Contains(kind.Group, ".") {
+		return nil, false, nil
+	}
+	v.inv.mu.RLock()
+	name, remembered := v.inv.definitionName(kind), v.inv.definitions[kind] != ""
+	v.inv.mu.RUnlock()
+	definition, err := read(policy.Mark{Ref: policy.Ref{Kind: policy.KindDefinition, Name: name}})
+	if definition != nil && !remembered {
+		v.inv.mu.Lock()
+		v.inv.definitions[kind] = name
+		v.inv.mu.Unlock()
+	}
+	_, served := v.Set.Kinds()[kind]
+	return definition, definition != nil || remembered || !served, err
+}
+
+func (inv *Inventory) definitionName(kind schema.GroupKind) string {
+	if served, ok := inv.set.Kinds()[kind]; ok {
+		return served.Resource.GroupResource().String()
+	}
+	if name, ok := inv.definitions[kind]; ok {
+		return name
+	}
+	plural, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
+	return plural.GroupResource().String()
+}
+
+// Inside implements policy.Cluster, from memory.
+func (v *View) Inside(container *policy.Object) ([]*policy.Object, error) {
+	var inside []*policy.Object
+	kinds, namespace := v.kindsInside(container)
+	for _, kind := range kinds {
+		objects, err := v.Select(kind, func(o *policy.Object) bool { return namespace == "" || o.Namespace == namespace })
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", kind, err)
+		}
+		inside = append(inside, objects...)
+	}
+	return inside, nil
+}
+
+// kindsInside lists the kinds of children that go with a container, and the namespace that confines them, if any.
+func (v *View) kindsInside(container *policy.Object) (kinds []schema.GroupKind, namespace string) {
+	if container.Kind == policy.KindNamespace {
+		namespace = container.Name
+	}
+	for _, kind := range v.Set.ChildKinds() {
+		served, ok := v.Set.Kinds()[kind]
+		if ok && (namespace != "" && served.Namespaced || namespace == "" && served.Resource.GroupResource().String() == container.Name) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds, namespace
+}
+
+// Select lists the objects of a kind that pass a test, in no order. The test must not use the inventory.
+func (v *View) Select(kind schema.GroupKind, test func(*policy.Object) bool) ([]*policy.Object, error) {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	s, err := v.store(kind)
+	if err != nil {
+		return nil, err
+	}
+	var objects []*policy.Object
+	for _, e := range s.objects {
+		if test(e.object) {
+			objects = append(objects, e.object)
+		}
+	}
+	return objects, nil
+}
+
+// Children lists, in no order, the objects that name an owner or are bound to it. Kinds with a Problem are left out.
+func (v *View) Children(owner *policy.Object) []*policy.Object {
+	var children []*policy.Object
+	v.AnyChild(owner, func(child *policy.Object) bool {
+		children = append(children, child)
+		return false
+	})
+	return children
+}
+
+// AnyChild says whether one of those objects passes a test. The test must not use the inventory.
+func (v *View) AnyChild(owner *policy.Object, test func(*policy.Object) bool) bool {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	named := v.inv.children[nameKey(owner.Ref)]
+	visit := func(e *entry) bool { return v.inv.stores[e.object.Kind].err == nil && test(e.object) }
+	for e := range named {
+		if visit(e) {
+			return true
+		}
+	}
+	for e := range v.inv.children[uidKey(owner.Kind, owner.UID)] {
+		if _, visited := named[e]; !visited && visit(e) {
+			return true
+		}
+	}
+	return false
+}
+
+// Involved lists every object that has a mark or a stamp, and every owner,
+// present or seen to go, that has children or Belay's finalizer.
+func (v *View) Involved() (children, owners []*policy.Object) {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	for kind, s := range v.inv.stores {
+		if s.err != nil {
+			continue
+		}
+		owning := len(v.Set.AsOwner(kind)) > 0
+		for _, e := range s.objects {
+			if v.Set.Concerns(e.object) {
+				children = append(children, e.object)
+			}
+			if e.object.Owning() || owning && v.inv.hasChildren(e.object) {
+				owners = append(owners, e.object)
+			}
+		}
+	}
+	for _, departure := range v.inv.departures.oldest {
+		if v.inv.hasChildren(departure.Object) {
+			owners = append(owners, departure.Object)
+		}
+	}
+	return children, owners
+}

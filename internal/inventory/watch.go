@@ -1,0 +1,128 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"belay.dev/belay/policy"
+)
+
+// mirror joins one feed to its store. It is both ends of a client-go reflector,
+// which brings the retries and the resumption of watches.
+type mirror struct {
+	inv   *Inventory
+	store *store
+	feed  *feed
+	// listed carries a list's objects to Replace, already trimmed.
+	listed []*policy.Object
+}
+
+func (m *mirror) run(ctx context.Context) {
+	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt32, Cap: 4 * time.Second}
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			version, err := m.list(ctx)
+			return &metav1.PartialObjectMetadataList{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
+		},
+		WatchFuncWithContext: m.watch,
+	}
+	options := cache.ReflectorOptions{Name: m.store.kind.String(), Backoff: &backoff}
+	ctx = logr.NewContext(ctx, logr.FromContextOrDiscard(ctx).WithValues("kind", options.Name))
+	cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(source, m), &metav1.PartialObjectMetadata{}, m, options).RunWithContext(ctx)
+}
+
+// IsWatchListSemanticsUnSupported asks for paged lists: a streamed one would be held whole before it is trimmed.
+func (*mirror) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (m *mirror) list(ctx context.Context) (string, error) {
+	m.listed = nil
+	version, err := m.inv.api.Each(ctx, m.feed.resource, "", metav1.ListOptions{}, func(meta *metav1.ObjectMeta) {
+		m.listed = append(m.listed, trim(m.store.kind, meta, m.feed.keys))
+	})
+	if err != nil {
+		m.report(fmt.Errorf("it can't be listed: %w", err))
+	}
+	return version, err
+}
+
+func (m *mirror) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	// A watch lasts for minutes, but its answer must begin in good time.
+	silence := time.AfterFunc(RequestTimeout, func() { m.report(fmt.Errorf("it can't be watched: %w", context.DeadlineExceeded)) })
+	w, err := m.inv.api.Metadata.Resource(m.feed.resource).Watch(ctx, opts)
+	silence.Stop()
+	switch {
+	case err == nil:
+		m.report(nil)
+	case !apierrors.IsResourceExpired(err):
+		m.report(fmt.Errorf("it can't be watched: %w", err))
+	}
+	return w, err
+}
+
+func (m *mirror) report(err error) {
+	changed := false
+	m.apply(func() []change {
+		was := m.store.err
+		m.store.err, changed = err, (was == nil) != (err == nil) || was == ErrSyncing //nolint:errorlint // The sentinel is never wrapped here.
+		return nil
+	})
+	if changed {
+		m.inv.announceReset()
+	}
+}
+
+// apply changes the store, unless another feed has taken over.
+func (m *mirror) apply(write func() []change) {
+	var changes []change
+	m.inv.mu.Lock()
+	if m.store.feed == m.feed {
+		changes = write()
+	}
+	m.inv.mu.Unlock()
+	m.inv.announce(changes...)
+}
+
+func (m *mirror) object(item any) *policy.Object {
+	return trim(m.store.kind, &item.(*metav1.PartialObjectMetadata).ObjectMeta, m.feed.keys)
+}
+
+func (m *mirror) Add(item any) error {
+	o := m.object(item)
+	m.apply(func() []change { return m.inv.put(m.store, o) })
+	return nil
+}
+
+func (m *mirror) Update(item any) error { return m.Add(item) }
+
+func (m *mirror) Delete(item any) error {
+	last := m.object(item)
+	m.apply(func() []change {
+		if e := m.store.byUID[last.UID]; e != nil {
+			return []change{m.inv.remove(m.store, e, last)}
+		}
+		return nil
+	})
+	return nil
+}
+
+func (m *mirror) Replace([]any, string) error {
+	m.apply(func() []change {
+		m.store.err = nil
+		return m.inv.replace(m.store, m.listed)
+	})
+	m.listed = nil
+	m.inv.announceReset()
+	return nil
+}
+
+func (m *mirror) Resync() error { return nil }

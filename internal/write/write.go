@@ -1,0 +1,146 @@
+// Package write is the only code that patches or deletes users' objects. Every
+// request names the UID and resourceVersion that its decision was based on, so
+// it fails with a conflict rather than act on an object that has changed.
+package write
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/policy"
+)
+
+// FieldManager names Belay's writes, which its own stamp webhook lets pass.
+const FieldManager = "belay"
+
+// Writer bounds the number of writes in flight. It is safe for concurrent use.
+type Writer struct {
+	api *inventory.API
+	// slots are handed out in order of arrival, so a small cascade isn't stuck behind a large one.
+	slots chan struct{}
+}
+
+// New returns a writer that makes at most so many requests at once.
+func New(api *inventory.API, concurrency int) *Writer {
+	return &Writer{api: api, slots: make(chan struct{}, concurrency)}
+}
+
+// Concurrency is the number of requests that the writer makes at once.
+func (w *Writer) Concurrency() int { return cap(w.slots) }
+
+// Result says what became of an object.
+type Result struct {
+	// Passed lists the resourceVersions that the object is known to have left behind.
+	Passed []string
+	// Patched and Deleted say that this call did so.
+	Patched, Deleted bool
+}
+
+// Apply carries a decision out. It must come from live, after the child was read.
+// That the child is gone is success.
+//
+// A child loses its finalizer before it is deleted. The other order would leave a
+// moment in which a new owner's write is accepted on an object that is going.
+func (w *Writer) Apply(ctx context.Context, live *inventory.Live, child *policy.Object, d policy.Decision) (Result, error) {
+	var result Result
+	if !d.Changed && d.Action != policy.Delete {
+		return result, nil
+	}
+	served, err := live.Served(child.Kind)
+	if err != nil {
+		return result, err
+	}
+	// A terminating child only loses its finalizer, which no policy could make wrong.
+	if !child.Terminating() {
+		if err := live.Confirm(); err != nil {
+			return result, err
+		}
+	}
+	if d.Changed {
+		p := diff(child, d.Want)
+		if err := p.removeKeys(live, child, d.Keys); err != nil {
+			return result, err
+		}
+		version, err := w.patch(ctx, served.Resource, child, p)
+		if version != child.ResourceVersion && (err == nil || apierrors.IsConflict(err)) {
+			result.Passed = []string{child.ResourceVersion}
+		}
+		if result.Patched = version != ""; !result.Patched {
+			return result, err
+		}
+		patched := *child
+		patched.ResourceVersion, child = version, &patched
+	}
+	if d.Action == policy.Delete {
+		if result.Deleted, err = w.Delete(ctx, served.Resource, child); err == nil || apierrors.IsConflict(err) {
+			result.Passed = append(result.Passed, child.ResourceVersion)
+		}
+	}
+	return result, err
+}
+
+// Patch gives an object the labels, annotations, finalizers and ownerReferences of
+// want. Labels and annotations that neither has stay. That it is gone is success.
+func (w *Writer) Patch(ctx context.Context, resource schema.GroupVersionResource, o, want *policy.Object) error {
+	_, err := w.patch(ctx, resource, o, diff(o, want))
+	return err
+}
+
+// patch returns the new resourceVersion, which is empty if the object is gone.
+// It is a merge patch, since server-side apply would create a gone object again.
+func (w *Writer) patch(ctx context.Context, resource schema.GroupVersionResource, o *policy.Object, p *mergePatch) (string, error) {
+	body, err := json.Marshal(p)
+	if err != nil {
+		return "", err
+	}
+	version := ""
+	err = w.request(ctx, func(ctx context.Context) error {
+		patched, err := w.api.Metadata.Resource(resource).Namespace(o.Namespace).
+			Patch(ctx, o.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: FieldManager})
+		if err == nil {
+			version = patched.ResourceVersion
+		}
+		return err
+	})
+	if err != nil && !inventory.Gone(err, o.Ref) {
+		return "", fmt.Errorf("patching %s: %w", o.Ref, err)
+	}
+	return version, nil
+}
+
+// Delete deletes exactly that version of an object, and says whether it was still there.
+func (w *Writer) Delete(ctx context.Context, resource schema.GroupVersionResource, o *policy.Object) (bool, error) {
+	opts := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion}}
+	// Some kinds orphan their dependents by default. A finalizer of the collector's is the object's own choice.
+	if !slices.Contains(o.Finalizers, metav1.FinalizerOrphanDependents) && !slices.Contains(o.Finalizers, metav1.FinalizerDeleteDependents) {
+		opts.PropagationPolicy = new(metav1.DeletePropagationBackground)
+	}
+	err := w.request(ctx, func(ctx context.Context) error {
+		return w.api.Metadata.Resource(resource).Namespace(o.Namespace).Delete(ctx, o.Name, opts)
+	})
+	if err != nil && !inventory.Gone(err, o.Ref) {
+		return false, fmt.Errorf("deleting %s: %w", o.Ref, err)
+	}
+	return err == nil, nil
+}
+
+// request keeps its slot while client-go waits out a Retry-After, which slows every writer down with it.
+func (w *Writer) request(ctx context.Context, do func(context.Context) error) error {
+	select {
+	case w.slots <- struct{}{}:
+		defer func() { <-w.slots }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, inventory.RequestTimeout)
+	defer cancel()
+	return do(ctx)
+}

@@ -1,0 +1,198 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/selection"
+
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// The matchConditions keep unrelated writes from reaching Belay. They are made
+// from keys alone and can't raise an error, which would reject the request.
+const (
+	// Past this many keys and references, a condition lets the handler decide,
+	// as comparing them could take the API server past its limits.
+	maxCompared = 1000
+	// The API server refuses an expression of 100,000 characters.
+	maxCondition = 90_000
+)
+
+// side names the variables that hold the metadata of the new or the old object.
+type side struct{ annotations, labels, references, finalizers, defaultMark string }
+
+var (
+	after  = side{"na", "nl", "nr", "nf", "nd"}
+	before = side{"oa", "ol", "or", "of", "od"}
+)
+
+// StampCondition is true for a write that gives an object a mark or a stamp, or changes either.
+func (s *Set) StampCondition() string {
+	return "!has(object.metadata.deletionTimestamp) && " + s.condition(func(keys Keys, references bool, marked func(side) string) string {
+		stamped := func(v side) string {
+			return fmt.Sprintf("%q in %s || %q in %s || %s.exists(k, k.startsWith(%q)) || %q in %s", v1alpha1.AnnotationBindings, v.annotations,
+				v1alpha1.LabelManaged, v.labels, v.labels, v1alpha1.LabelOwnerPrefix, v1alpha1.FinalizerChild, v.finalizers)
+		}
+		keys.annotations.add(v1alpha1.AnnotationBindings)
+		keys.labels.add(v1alpha1.LabelManaged)
+		changed := changes(keys, references, v1alpha1.LabelOwnerPrefix)
+		for _, finalizer := range []string{v1alpha1.FinalizerChild, v1alpha1.FinalizerCascade} {
+			changed = append(changed, fmt.Sprintf("(%[1]q in nf) != (%[1]q in of)", finalizer))
+		}
+		return fmt.Sprintf("(oldObject == null || %s) && (%s || %s || %s)", strings.Join(changed, " || "), marked(after), stamped(after), stamped(before))
+	})
+}
+
+// GuardCondition is true for an update that [Set.Guard] may refuse, by someone who may not delete the object.
+func (s *Set) GuardCondition() string {
+	return s.condition(func(keys Keys, references bool, marked func(side) string) string {
+		keys.annotations.add(v1alpha1.AnnotationKeep)
+		keys.annotations.add(v1alpha1.AnnotationHelmPolicy)
+		// A dispatcher that replaces the whole object drops the binding, and must get through while
+		// Belay is down, unless the binding is all that says that the child stays.
+		binding := fmt.Sprintf(`(%[1]q in na ? !(%[1]q in oa && oa[%[1]q] == na[%[1]q]) : %[1]q in oa && (oa[%[1]q].contains(%[2]q) || oa[%[1]q].contains(%[3]q)))`,
+			v1alpha1.AnnotationBindings, stateField(Kept), stateField(Copied))
+		return fmt.Sprintf("(%s || %s) && (%s || %s)", strings.Join(changes(keys, references, ""), " || "), binding, marked(after), marked(before))
+	}) + ` && !authorizer.group(request.resource.group).resource(request.resource.resource)` +
+		`.namespace(request.?namespace.orValue("")).name(object.metadata.name).check("delete").allowed()`
+}
+
+// OrphanCondition is true for the collector's removal of the orphan finalizer from an object that outlasts it.
+func (s *Set) OrphanCondition() string {
+	return fmt.Sprintf(`has(oldObject.metadata.deletionTimestamp) && "orphan" in oldObject.metadata.?finalizers.orValue([])`+
+		` && size(object.metadata.?finalizers.orValue([])) > 0 && !("orphan" in object.metadata.?finalizers.orValue([]))`+
+		` && object.metadata.?annotations[?%q].orValue("") != oldObject.metadata.uid`, v1alpha1.AnnotationOrphaning)
+}
+
+func stateField(state State) string { return fmt.Sprintf(`"state":%q`, state) }
+
+// clause makes the condition for kinds that share their policies.
+type clause func(keys Keys, references bool, marked func(side) string) string
+
+func (s *Set) condition(test clause) string {
+	kinds, policies := map[string][]string{}, map[string][]*Ownership{}
+	var all []*Ownership
+	for _, kind := range s.ChildKinds() {
+		enforcing := slices.DeleteFunc(slices.Clone(s.byChild[kind]), func(p *Ownership) bool { return !s.enforces(p) })
+		if len(enforcing) > 0 && s.InForce(kind) {
+			key := fmt.Sprint(kind == KindNamespace)
+			for _, p := range enforcing {
+				key += " " + p.Name
+			}
+			kinds[key], policies[key], all = append(kinds[key], kindTest(kind)), enforcing, append(all, enforcing...)
+		}
+	}
+	var clauses []string
+	for _, key := range slices.Sorted(maps.Keys(kinds)) {
+		keys, references := conditionKeys(policies[key], strings.HasPrefix(key, "true"))
+		clauses = append(clauses, fmt.Sprintf("(%s) && %s", strings.Join(kinds[key], " || "),
+			test(keys, references, func(v side) string { return anyMarked(policies[key], v) })))
+	}
+	body := strings.Join(append(clauses, "false"), " || ")
+	if len(body) > maxCondition {
+		keys, references := conditionKeys(all, true)
+		body = test(keys, references, func(side) string { return "true" })
+	}
+	// Kubernetes' CEL has no way to name a value, but a comprehension over a list of one does that.
+	let := func(name, value, in string) string { return fmt.Sprintf("[%s].exists(%s, %s)", value, name, in) }
+	for _, v := range []side{after, before} {
+		body = let(v.defaultMark, fmt.Sprintf("%s.exists(k, %s)", v.annotations, defaultMarkTest), body)
+	}
+	body = fmt.Sprintf("size(na) + size(oa) + size(nl) + size(ol) + size(nr) + size(or) + size(nf) + size(of) > %d || %s", maxCompared, body)
+	for _, f := range [][4]string{{"annotations", "{}", "na", "oa"}, {"labels", "{}", "nl", "ol"}, {"ownerReferences", "[]", "nr", "or"}, {"finalizers", "[]", "nf", "of"}} {
+		body = let(f[2], fmt.Sprintf("dyn(object.metadata.?%s.orValue(%s))", f[0], f[1]), body)
+		body = let(f[3], fmt.Sprintf("dyn(oldObject == null ? %[2]s : oldObject.metadata.?%[1]s.orValue(%[2]s))", f[0], f[1]), body)
+	}
+	return body
+}
+
+var defaultMarkTest = fmt.Sprintf("k == %q || k.startsWith(%q)", v1alpha1.AnnotationOwner, v1alpha1.AnnotationOwner+".")
+
+func kindTest(kind schema.GroupKind) string {
+	return fmt.Sprintf("request.kind.kind == %q && request.kind.group == %q", kind.Kind, kind.Group)
+}
+
+func conditionKeys(policies []*Ownership, namespaces bool) (keys Keys, references bool) {
+	for _, p := range policies {
+		keys.merge(p.guardedKeys())
+		if namespaces {
+			keys.addSelector(p.Spec.Children.NamespaceSelector)
+		}
+		references = references || p.references
+	}
+	return keys, references
+}
+
+// changes lists tests for a change to the keys, the default mark or, with a prefix, the labels that have it.
+func changes(keys Keys, references bool, labelPrefix string) []string {
+	differs := func(now, was, watched string) string {
+		return fmt.Sprintf("%[1]s.exists(k, (%[3]s) && !(k in %[2]s && %[2]s[k] == %[1]s[k])) || %[2]s.exists(k, !(k in %[1]s) && (%[3]s))", now, was, watched)
+	}
+	labels := "k in " + list(keys.labels.sorted())
+	if labelPrefix != "" {
+		labels += fmt.Sprintf(" || k.startsWith(%q)", labelPrefix)
+	}
+	tests := []string{differs("na", "oa", defaultMarkTest+" || k in "+list(keys.annotations.sorted())), differs("nl", "ol", labels)}
+	if references {
+		identity := `.map(r, r.?uid.orValue("") + r.?kind.orValue("") + r.?apiVersion.orValue(""))`
+		tests = append(tests, "nr"+identity+" != or"+identity)
+	}
+	return tests
+}
+
+// anyMarked tests whether any of the policies selects the object and may find a mark on it.
+func anyMarked(policies []*Ownership, v side) string {
+	var tests []string
+	for _, p := range policies {
+		terms := selectorTests(p, v)
+		switch {
+		case p.references:
+			terms = append(terms, fmt.Sprintf(`(%s || %s.exists(r, r.?kind.orValue("") == %q))`, v.defaultMark, v.references, p.OwnerKind.Kind))
+		case p.readsDefaultMark():
+			terms = append(terms, v.defaultMark)
+		}
+		for _, s := range []*source{p.uid, p.named.name} {
+			switch {
+			case s == nil:
+			case s.Annotation != "":
+				terms = append(terms, fmt.Sprintf("%q in %s", s.Annotation, v.annotations))
+			case s.Label != "":
+				terms = append(terms, fmt.Sprintf("%q in %s", s.Label, v.labels))
+			case s.Field != "" && s.pattern != nil:
+				terms = append(terms, fmt.Sprintf(`object.metadata.?name.orValue("").matches(%s)`, strconv.QuoteToASCII(s.Pattern)))
+			}
+		}
+		tests = append(tests, strings.Join(append(terms, "true"), " && "))
+	}
+	slices.Sort(tests)
+	return strings.Join(slices.Compact(tests), " || ")
+}
+
+func selectorTests(p *Ownership, v side) []string {
+	var tests []string
+	requirements, _ := p.children.Requirements()
+	for _, r := range requirements {
+		test := fmt.Sprintf("%q in %s", r.Key(), v.labels)
+		if r.Operator() != selection.Exists && r.Operator() != selection.DoesNotExist {
+			test += fmt.Sprintf(" && %s[%q] in %s", v.labels, r.Key(), list(r.Values().List()))
+		}
+		if r.Operator() == selection.NotIn || r.Operator() == selection.DoesNotExist {
+			test = "!(" + test + ")"
+		}
+		tests = append(tests, test)
+	}
+	return tests
+}
+
+func list(values []string) string {
+	quoted := make([]string, len(values))
+	for i, value := range values {
+		quoted[i] = strconv.Quote(value)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}

@@ -1,0 +1,71 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validation"
+
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+func isStampLabel(key string) bool {
+	return key == v1alpha1.LabelManaged || strings.HasPrefix(key, v1alpha1.LabelOwnerPrefix)
+}
+
+// Stamped says whether the object carries any of a child's stamps.
+func (o *Object) Stamped() bool {
+	if _, ok := o.Annotations[v1alpha1.AnnotationBindings]; ok || o.HasFinalizer(v1alpha1.FinalizerChild) {
+		return true
+	}
+	for key := range o.Labels {
+		if isStampLabel(key) {
+			return true
+		}
+	}
+	return false
+}
+
+// stamp returns the child with the stamps of these claims and no others.
+func stamp(child *Object, claims []Claim, finalizer bool) *Object {
+	out := *child.WithFinalizer(v1alpha1.FinalizerChild, finalizer)
+	out.Labels = make(map[string]string, len(child.Labels)+len(claims))
+	for key, value := range child.Labels {
+		if !isStampLabel(key) {
+			out.Labels[key] = value
+		}
+	}
+	for _, claim := range claims {
+		if claim.State.Binds() {
+			out.Labels[v1alpha1.LabelManaged] = "true"
+			out.Labels[v1alpha1.LabelOwnerPrefix+string(claim.UID)] = "true"
+		}
+	}
+	if len(claims) > 0 {
+		binding := Binding{For: child.Ref, Claims: claims}
+		if child.Name == "" {
+			binding.GenerateName = child.GenerateName
+		}
+		return out.withAnnotation(v1alpha1.AnnotationBindings, binding.encode())
+	}
+	out.Annotations = maps.Clone(child.Annotations)
+	delete(out.Annotations, v1alpha1.AnnotationBindings)
+	return &out
+}
+
+const tooLarge = "not stamped: its binding would take the annotations past Kubernetes' limit of 256 KiB; name fewer owners"
+
+// fits says whether the API server would accept annotations of this size.
+func fits(o *Object) bool {
+	return validation.ValidateAnnotationsSize(o.Annotations) == nil
+}
+
+// Owning says whether the object carries an owner's finalizer.
+func (o *Object) Owning() bool { return o.HasFinalizer(v1alpha1.FinalizerCascade) }
+
+// Concerns says whether an object has a stamp or may have a mark, readable or
+// not. [Set.Decide] leaves any other object as it is.
+func (s *Set) Concerns(o *Object) bool {
+	return o.Stamped() || slices.ContainsFunc(s.byChild[o.Kind], func(p *Ownership) bool { return s.findsMark(p, o) })
+}
