@@ -12,11 +12,9 @@ spec:
       - {kind: Secret}
       - {kind: Service}
       - {kind: ServiceAccount}
-    # Without a controller reference Metacontroller has disowned the object. One
-    # that has a mark of its own follows that alone: a second claim would keep it.
+    # An attachment with a mark of its own follows that alone: a second claim would keep it.
     match: |-
-      child.metadata.?ownerReferences.orValue([]).exists(ref, ref.?controller.orValue(false)) &&
-      !child.metadata.?annotations.orValue({}).exists(key, key.startsWith('belay.dev/owner'))
+      !child.metadata.?annotations[?'belay.dev/owner'].hasValue()
   owner:
     group: metacontroller.k8s.io
     kind: DecoratorController
@@ -25,11 +23,14 @@ spec:
   # A decorator puts its attachments back for as long as it can be read.
   deleteChildren: AfterOwner
   childFinalizer: None
+  # Without a controller reference an object is no longer an attachment.
+  keepIf: |-
+    !child.metadata.?ownerReferences.orValue([]).exists(ref, ref.?controller.orValue(false))
   # Only an attachment of its own namespace is pruned, and only where no finalize
   # hook decides what opting out means. The rest applies the decorator's selectors.
   keepWhile: |-
     owner.spec.?hooks.finalize.hasValue() ||
-    !child.metadata.ownerReferences.exists(ref, ref.?controller.orValue(false) &&
+    !child.metadata.?ownerReferences.orValue([]).exists(ref, ref.?controller.orValue(false) &&
       ref.apiVersion == 'v1' && ref.kind == 'Namespace' && ref.name == child.metadata.namespace) ||
     !owner.spec.resources.exists(rule, rule.apiVersion == 'v1' && rule.resource == 'namespaces') ||
     owner.spec.resources.exists(rule, rule.apiVersion == 'v1' && rule.resource == 'namespaces' &&

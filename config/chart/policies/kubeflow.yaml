@@ -14,11 +14,9 @@ spec:
       - {group: kubeflow.org, kind: PodDefault}
       - {group: rbac.authorization.k8s.io, kind: Role}
       - {group: rbac.authorization.k8s.io, kind: RoleBinding}
-    # Without a controller reference Metacontroller has disowned the object. One
-    # that has a mark of its own follows that alone: a second claim would keep it.
+    # An attachment with a mark of its own follows that alone: a second claim would keep it.
     match: |-
-      child.metadata.?ownerReferences.orValue([]).exists(ref, ref.?controller.orValue(false)) &&
-      !child.metadata.?annotations.orValue({}).exists(key, key.startsWith('belay.dev/owner'))
+      !child.metadata.?annotations[?'belay.dev/owner'].hasValue()
   owner:
     group: metacontroller.k8s.io
     kind: DecoratorController
@@ -29,6 +27,9 @@ spec:
   # A decorator puts its attachments back for as long as it can be read.
   deleteChildren: AfterOwner
   childFinalizer: None
+  # Without a controller reference an object is no longer an attachment.
+  keepIf: |-
+    !child.metadata.?ownerReferences.orValue([]).exists(ref, ref.?controller.orValue(false))
   # The opt-in label can be configured, so it is read from the decorator.
   keepWhile: |-
     owner.spec.resources.exists(rule, rule.?labelSelector.matchExpressions.orValue([]).all(e,
@@ -49,8 +50,7 @@ spec:
       - {group: rbac.authorization.k8s.io, kind: RoleBinding}
     match: |-
       child.metadata.?annotations[?'metacontroller.k8s.io/decorator-controller'].orValue('') ==
-        'kubeflow-resource-dispatcher-controller' &&
-      child.metadata.?ownerReferences.orValue([]).exists(ref, ref.?controller.orValue(false))
+        'kubeflow-resource-dispatcher-controller'
   owner:
     kind: ConfigMap
     namespaceSelector: {}

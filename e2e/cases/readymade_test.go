@@ -1,0 +1,86 @@
+package cases
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/e2e/internal/harness"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+const readyMadeDir = "../../config/policies"
+
+// The files are applied as shipped, so they select every namespace and need a
+// plane of their own. They share it, as they would share a cluster.
+func TestReadyMadePolicies(t *testing.T) {
+	e := harness.Own(t, harness.Options{})
+	e.Must(e.Cluster.InstallCRDs(e.Ctx, decoratorKind.CRD(), podDefaultKind.CRD(), kyvernoPolicyKind.CRD(), helmReleaseKind.CRD(), memcachedKind.CRD()))
+	var manifests []string
+	for _, name := range []string{"metacontroller", "kubeflow", "kyverno", "operator-lib", "reflector", "flux"} {
+		manifests = append(manifests, readyMadeText(t, name))
+	}
+	manifests = append(manifests, operatorLibFor(t, cluster.Gadget))
+	manifest := strings.Join(manifests, "---\n")
+	out, err := e.Kubectl(manifest, "apply", "-f", "-")
+	e.Expect(err).NotTo(HaveOccurred(), out)
+	for _, obj := range decodeManifest(t, manifest) {
+		if policy, ok := obj.(*v1alpha1.OwnershipPolicy); ok {
+			e.Ready(policy)
+		}
+	}
+
+	e.Run("attachments go with their decorator", attachmentsGoWithTheirDecorator)
+	e.Run("attachments go when their namespace opts out", attachmentsGoWhenTheirNamespaceOptsOut)
+	e.Run("Kubeflow's attachments go with relation, label and dispatcher", kubeflowAttachmentsGo)
+	e.Run("Kyverno's clones go with their source", kyvernoClonesGoWithTheirSource)
+	e.Run("Kyverno's clones don't inherit their source's finalizer", kyvernoClonesInheritNoFinalizer)
+	e.Run("operator-lib's dependents go with their primary resource", operatorLibDependentsGo)
+	e.Run("Reflector's automatic mirrors go with their source", automaticMirrorsGoWithTheirSource)
+	e.Run("Flux's cluster-scoped objects go with their namespace", fluxObjectsGoWithTheirNamespace)
+	e.Run("Flux's objects stay while their workloads do", fluxObjectsStayWithTheirWorkloads)
+}
+
+func readyMadeText(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(readyMadeDir, name+".yaml"))
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	return string(text)
+}
+
+func decodeManifest(t *testing.T, manifest string) []client.Object {
+	t.Helper()
+	objs, err := cluster.Decode([]byte(manifest))
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	return objs
+}
+
+// applyReadyMadeTeardown applies a shipped TeardownPolicy, narrowed to the test's namespaces.
+func applyReadyMadeTeardown(e *harness.Env, name string) *v1alpha1.TeardownPolicy {
+	e.T.Helper()
+	policy := decodeManifest(e.T, readyMadeText(e.T, name))[0].(*v1alpha1.TeardownPolicy)
+	policy.Name = e.Name(policy.Name)
+	if policy.Spec.NamespaceSelector == nil {
+		policy.Spec.NamespaceSelector = &metav1.LabelSelector{}
+	}
+	policy.Spec.NamespaceSelector.MatchLabels = e.Labels(policy.Spec.NamespaceSelector.MatchLabels)
+	e.Apply(policy)
+	return policy
+}
+
+// withSpec gives a stand-in for another project's resource the spec that YAML describes.
+func withSpec(e *harness.Env, obj *unstructured.Unstructured, spec string) *unstructured.Unstructured {
+	e.T.Helper()
+	var content map[string]any
+	e.Must(yaml.Unmarshal([]byte(spec), &content))
+	obj.Object["spec"] = content
+	return obj
+}
