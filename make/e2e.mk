@@ -1,6 +1,12 @@
-.PHONY: test-e2e
+.PHONY: demo sandbox test-e2e
 
-E2E_FLAGS ?=
+demo: ## Play five deletion faults on a local control plane, without and with Belay (CASES='A D' picks some)
+	@cd e2e && go build -o ../bin/e2e/demo ./cmd/demo
+	@bin/e2e/demo $(CASES)
 
-test-e2e: ## Run the end-to-end tests on a local control plane (E2E_FLAGS='-run Name -v')
+sandbox: ## Run a local control plane with Belay until Ctrl-C
+	@cd e2e && go build -o ../bin/e2e/sandbox ./cmd/sandbox
+	@exec bin/e2e/sandbox
+
+test-e2e: ## Run the end-to-end tests on local control planes (E2E_FLAGS='-run Name -v')
 	cd e2e && go test -count=1 -p 2 -timeout 60m ./... $(E2E_FLAGS)

@@ -26,6 +26,10 @@ var (
 	Widget = CustomKind{Group: "example.com", Kind: "Widget"}
 	// Gadget is cluster-scoped.
 	Gadget = CustomKind{Group: "example.com", Kind: "Gadget", ClusterScoped: true}
+	// Database is namespaced, for cases that tell a story.
+	Database = CustomKind{Group: "example.com", Kind: "Database"}
+	// Tenant is cluster-scoped, for cases that tell a story.
+	Tenant = CustomKind{Group: "example.com", Kind: "Tenant", ClusterScoped: true}
 )
 
 // GVK is the kind's group, version and name.
@@ -93,7 +97,7 @@ func (c *Cluster) InstallCRDs(ctx context.Context, crds ...*apiextensionsv1.Cust
 	return nil
 }
 
-// InstallStockKinds installs Widget and Gadget.
+// InstallStockKinds installs the stock kinds.
 func (c *Cluster) InstallStockKinds(ctx context.Context) error {
-	return c.InstallCRDs(ctx, Widget.CRD(), Gadget.CRD())
+	return c.InstallCRDs(ctx, Widget.CRD(), Gadget.CRD(), Database.CRD(), Tenant.CRD())
 }

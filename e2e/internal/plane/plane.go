@@ -48,7 +48,7 @@ func NewDir() (string, error) {
 	return filepath.Abs(dir)
 }
 
-// Start starts a control plane that serves the kinds Widget and Gadget. ctx bounds only the start.
+// Start starts a control plane that serves the stock kinds. ctx bounds only the start.
 func Start(ctx context.Context, options Options) (_ *Plane, err error) {
 	p := &Plane{Dir: options.Dir, options: options}
 	if p.Dir == "" {
