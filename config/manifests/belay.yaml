@@ -1,0 +1,1606 @@
+# Generated from config/chart by `make manifests`. Do not edit.
+---
+# Source: belay/crds/belay.dev_ownershippolicies.yaml
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: ownershippolicies.belay.dev
+spec:
+  group: belay.dev
+  names:
+    categories:
+    - belay
+    kind: OwnershipPolicy
+    listKind: OwnershipPolicyList
+    plural: ownershippolicies
+    shortNames:
+    - opol
+    singular: ownershippolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.owner.kind
+      name: Owner
+      type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Paused")].status
+      name: Paused
+      type: string
+    - jsonPath: .status.children.bound
+      name: Bound
+      type: integer
+    - jsonPath: .status.children.pending
+      name: Pending
+      type: integer
+    - jsonPath: .status.children.orphaned
+      name: Orphaned
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          OwnershipPolicy ties children to the owners that their marks name, wherever
+          the two live, so that the children go when their owner does.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec says which objects are children, who owns them and how
+              they go.
+            properties:
+              childFinalizer:
+                default: Observe
+                description: |-
+                  ChildFinalizer is Observe: children carry a finalizer that Belay removes as
+                  soon as they are deleted; Hold: a child deleted while its owner is going
+                  stays until the owner's other finalizers have cleared; or None: labels only.
+                enum:
+                - Observe
+                - Hold
+                - None
+                type: string
+              children:
+                description: Children selects the objects that may be owned.
+                properties:
+                  kinds:
+                    description: Kinds lists the kinds of the children.
+                    items:
+                      description: Kind names a kind of object, in whichever version
+                        the cluster prefers.
+                      properties:
+                        group:
+                          default: ""
+                          description: Group is the API group, without a version.
+                            Empty means the core group.
+                          maxLength: 253
+                          type: string
+                        kind:
+                          description: Kind is the kind as manifests spell it, such
+                            as Secret.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  match:
+                    description: 'Match is a CEL expression over child: a further
+                      filter, not a security boundary.'
+                    maxLength: 4096
+                    type: string
+                  namespaceSelector:
+                    description: |-
+                      NamespaceSelector selects the namespaces of the children. A Namespace is
+                      matched by its own labels; other cluster-scoped children always match.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  selector:
+                    description: Selector selects children by their labels.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                required:
+                - kinds
+                type: object
+              deleteChildren:
+                default: AfterFinalizers
+                description: |-
+                  DeleteChildren is AfterFinalizers: once the owner's other finalizers have
+                  cleared; Immediately: as soon as the owner's deletion begins; or AfterOwner:
+                  5 seconds after the owner has gone, for a dispatcher that would otherwise
+                  create the children again.
+                enum:
+                - AfterFinalizers
+                - Immediately
+                - AfterOwner
+                type: string
+              keepIf:
+                description: |-
+                  KeepIf is a CEL expression over child, owner, namespaceObject and related,
+                  evaluated just before a claim would end. Where it is true the child stays,
+                  as after --cascade=orphan. It carries a dispatcher's own opt-outs.
+                maxLength: 4096
+                type: string
+              keepWhile:
+                description: |-
+                  KeepWhile is a CEL expression over child, owner and namespaceObject. A
+                  child for which it has been false for 30 seconds is pruned.
+                maxLength: 4096
+                type: string
+              mode:
+                default: Enforce
+                description: |-
+                  Mode is Enforce, or Audit: report what would happen in status and events,
+                  and write nothing on children or owners.
+                enum:
+                - Enforce
+                - Audit
+                type: string
+              orphanGrace:
+                description: |-
+                  OrphanGrace is how long after Belay finds that an owner vanished unseen its
+                  children are pruned. Unset, they are reported and never deleted.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration above zero, such as 90s or 1h
+                  rule: duration(self) > duration('0s')
+              owner:
+                description: Owner says what owns them, and how a child names it.
+                properties:
+                  from:
+                    description: |-
+                      From says where a child names its owner. Absent, the belay.dev/owner
+                      annotations do.
+                    properties:
+                      name:
+                        description: Name is where the child holds "name" or "namespace/name"
+                          of its owner.
+                        properties:
+                          annotation:
+                            description: Annotation is the key of one of the child's
+                              annotations.
+                            maxLength: 317
+                            type: string
+                          field:
+                            description: 'Field is "name": the child''s own name.'
+                            enum:
+                            - name
+                            type: string
+                          label:
+                            description: Label is the key of one of the child's labels.
+                            maxLength: 317
+                            type: string
+                          pattern:
+                            description: |-
+                              Pattern is an RE2 expression whose first group is the result. Text that it
+                              doesn't match is no mark.
+                            maxLength: 512
+                            type: string
+                          value:
+                            description: Value is fixed text.
+                            maxLength: 317
+                            type: string
+                        type: object
+                      namespace:
+                        description: Namespace is where the child holds its owner's
+                          namespace. It goes with name.
+                        properties:
+                          annotation:
+                            description: Annotation is the key of one of the child's
+                              annotations.
+                            maxLength: 317
+                            type: string
+                          field:
+                            description: 'Field is "name": the child''s own name.'
+                            enum:
+                            - name
+                            type: string
+                          label:
+                            description: Label is the key of one of the child's labels.
+                            maxLength: 317
+                            type: string
+                          pattern:
+                            description: |-
+                              Pattern is an RE2 expression whose first group is the result. Text that it
+                              doesn't match is no mark.
+                            maxLength: 512
+                            type: string
+                          value:
+                            description: Value is fixed text.
+                            maxLength: 317
+                            type: string
+                        type: object
+                      ownerReferences:
+                        description: |-
+                          OwnerReferences reads native references, even those that Kubernetes can't
+                          follow, and the belay.dev/owner annotations.
+                        type: boolean
+                      uid:
+                        description: UID is where the child holds its owner's UID.
+                        properties:
+                          annotation:
+                            description: Annotation is the key of one of the child's
+                              annotations.
+                            maxLength: 317
+                            type: string
+                          field:
+                            description: 'Field is "name": the child''s own name.'
+                            enum:
+                            - name
+                            type: string
+                          label:
+                            description: Label is the key of one of the child's labels.
+                            maxLength: 317
+                            type: string
+                          pattern:
+                            description: |-
+                              Pattern is an RE2 expression whose first group is the result. Text that it
+                              doesn't match is no mark.
+                            maxLength: 512
+                            type: string
+                          value:
+                            description: Value is fixed text.
+                            maxLength: 317
+                            type: string
+                        type: object
+                    type: object
+                  group:
+                    default: ""
+                    description: Group is the owner's API group, without a version.
+                      Empty means the core group.
+                    maxLength: 253
+                    type: string
+                  kind:
+                    description: Kind is the owner's kind as manifests spell it, such
+                      as ConfigMap.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  namespaceSelector:
+                    description: |-
+                      NamespaceSelector says where a namespaced owner may live. Absent, it must be
+                      in the child's namespace; {} allows every namespace.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  selector:
+                    description: Selector selects owners by their labels.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                required:
+                - kind
+                type: object
+              pruneLimit:
+                default: 100
+                description: |-
+                  PruneLimit is how many prunes may happen in an hour before they pause for
+                  approval. With 0, every prune needs approval.
+                format: int32
+                minimum: 0
+                type: integer
+              related:
+                description: |-
+                  Related names one more object that keepIf may read, such as the rule that
+                  dispatched the child. It is null in the expression if it doesn't exist.
+                properties:
+                  group:
+                    default: ""
+                    description: Group is the API group, without a version. Empty
+                      means the core group.
+                    maxLength: 253
+                    type: string
+                  kind:
+                    description: Kind is the kind as manifests spell it, such as Secret.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  name:
+                    description: Name is where the child holds "name" or "namespace/name"
+                      of the object.
+                    properties:
+                      annotation:
+                        description: Annotation is the key of one of the child's annotations.
+                        maxLength: 317
+                        type: string
+                      field:
+                        description: 'Field is "name": the child''s own name.'
+                        enum:
+                        - name
+                        type: string
+                      label:
+                        description: Label is the key of one of the child's labels.
+                        maxLength: 317
+                        type: string
+                      pattern:
+                        description: |-
+                          Pattern is an RE2 expression whose first group is the result. Text that it
+                          doesn't match is no mark.
+                        maxLength: 512
+                        type: string
+                      value:
+                        description: Value is fixed text.
+                        maxLength: 317
+                        type: string
+                    type: object
+                  namespace:
+                    description: Namespace is where the child holds the object's namespace.
+                      The default is the child's own.
+                    properties:
+                      annotation:
+                        description: Annotation is the key of one of the child's annotations.
+                        maxLength: 317
+                        type: string
+                      field:
+                        description: 'Field is "name": the child''s own name.'
+                        enum:
+                        - name
+                        type: string
+                      label:
+                        description: Label is the key of one of the child's labels.
+                        maxLength: 317
+                        type: string
+                      pattern:
+                        description: |-
+                          Pattern is an RE2 expression whose first group is the result. Text that it
+                          doesn't match is no mark.
+                        maxLength: 512
+                        type: string
+                      value:
+                        description: Value is fixed text.
+                        maxLength: 317
+                        type: string
+                    type: object
+                required:
+                - kind
+                - name
+                type: object
+              sharedKeys:
+                description: |-
+                  SharedKeys is a CEL expression over owner and child that lists this owner's
+                  keys in a shared child's data and binaryData. They go with the owner,
+                  unless a remaining owner yields them too.
+                maxLength: 4096
+                type: string
+              timeout:
+                default: 1h
+                description: |-
+                  Timeout is how long a cascade waits for a child to go. After it Belay
+                  deletes the remaining children, lets the owner go and records a warning.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration above zero, such as 90s or 1h
+                  rule: duration(self) > duration('0s')
+            required:
+            - children
+            - owner
+            type: object
+          status:
+            description: Status says whether the policy is in force, and counts its
+              children.
+            properties:
+              children:
+                description: Children counts the children by state. In Audit mode
+                  it counts what they would be.
+                properties:
+                  bound:
+                    description: Bound children are tied to an owner that exists.
+                    format: int32
+                    type: integer
+                  contested:
+                    description: Contested children were created again after a prune.
+                    format: int32
+                    type: integer
+                  copied:
+                    description: Copied objects got their mark inside another object's
+                      binding.
+                    format: int32
+                    type: integer
+                  kept:
+                    description: Kept children have outlived their owner on request.
+                    format: int32
+                    type: integer
+                  orphaned:
+                    description: Orphaned children have outlived their owner.
+                    format: int32
+                    type: integer
+                  pending:
+                    description: Pending children name an owner that Belay has not
+                      seen.
+                    format: int32
+                    type: integer
+                  prunable:
+                    description: Prunable children are due to be pruned. They also
+                      count in one other state.
+                    format: int32
+                    type: integer
+                  unreadable:
+                    description: Unreadable children have a mark, a binding or an
+                      expression that can't be evaluated.
+                    format: int32
+                    type: integer
+                type: object
+              conditions:
+                description: 'Conditions are Ready: the policy is in force; and Paused:
+                  prunes wait for approval.'
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              recentPrunes:
+                description: RecentPrunes counts the prunes of the last hour, so that
+                  pruneLimit outlasts a restart.
+                items:
+                  description: PruneCount is the number of prunes begun in one minute.
+                  properties:
+                    count:
+                      description: Count is the number of prunes.
+                      format: int32
+                      type: integer
+                    time:
+                      description: Time is the end of that minute.
+                      format: date-time
+                      type: string
+                  required:
+                  - count
+                  - time
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              stampedKinds:
+                description: |-
+                  StampedKinds lists the kinds, of children and owners, that may carry this
+                  policy's stamps. Belay records a kind before it stamps it, so that it can
+                  remove the stamps after the kind has left the spec.
+                items:
+                  description: Kind names a kind of object, in whichever version the
+                    cluster prefers.
+                  properties:
+                    group:
+                      default: ""
+                      description: Group is the API group, without a version. Empty
+                        means the core group.
+                      maxLength: 253
+                      type: string
+                    kind:
+                      description: Kind is the kind as manifests spell it, such as
+                        Secret.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: belay/crds/belay.dev_teardownpolicies.yaml
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: teardownpolicies.belay.dev
+spec:
+  group: belay.dev
+  names:
+    categories:
+    - belay
+    kind: TeardownPolicy
+    listKind: TeardownPolicyList
+    plural: teardownpolicies
+    shortNames:
+    - tpol
+    singular: teardownpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.heldCount
+      name: Held
+      type: integer
+    - jsonPath: .spec.timeout
+      name: Timeout
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          TeardownPolicy holds RBAC, or whatever else it lists, in a terminating
+          namespace until the finalizers that need it have cleared.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: Spec says what is held, where, and until when. Every field
+              is optional.
+            properties:
+              failurePolicy:
+                default: Fail
+                description: |-
+                  FailurePolicy says what happens to namespace deletions while Belay is down.
+                  Fail: they wait. Ignore: they go on unprotected.
+                enum:
+                - Fail
+                - Ignore
+                type: string
+              hold:
+                default:
+                - group: rbac.authorization.k8s.io
+                  kind: Role
+                - group: rbac.authorization.k8s.io
+                  kind: RoleBinding
+                - group: ""
+                  kind: ServiceAccount
+                description: |-
+                  Hold lists what stays until the namespace is released. A list replaces the
+                  default: Role, RoleBinding and ServiceAccount. Holding Pods holds NetworkPolicies too.
+                items:
+                  description: Hold selects objects that stay until their namespace
+                    is released.
+                  properties:
+                    group:
+                      default: ""
+                      description: Group is the API group, without a version. Empty
+                        means the core group.
+                      maxLength: 253
+                      type: string
+                    kind:
+                      description: Kind is the kind as manifests spell it, such as
+                        Secret.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    selector:
+                      description: Selector selects objects of the kind by their labels.
+                        Absent, all are held.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                  required:
+                  - kind
+                  type: object
+                maxItems: 64
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+              mode:
+                default: Enforce
+                description: |-
+                  Mode is Enforce, or Audit: report what would be held in status and events,
+                  and hold nothing.
+                enum:
+                - Enforce
+                - Audit
+                type: string
+              namespaceSelector:
+                description: NamespaceSelector selects the namespaces. kube-system
+                  and Belay's own are never held.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              timeout:
+                default: 1h
+                description: Timeout is how long after its deletion began a namespace
+                  is released in any case.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration above zero, such as 90s or 1h
+                  rule: duration(self) > duration('0s')
+              waitFor:
+                default: {}
+                description: WaitFor says which finalizers make an object a dependent.
+                properties:
+                  exceptFinalizers:
+                    description: ExceptFinalizers lists, as globs, finalizers that
+                      are not awaited.
+                    items:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  finalizers:
+                    default:
+                    - '*'
+                    description: Finalizers lists the awaited finalizers as globs,
+                      in which * matches a slash too.
+                    items:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  kinds:
+                    description: Kinds lists the kinds of dependents. The default
+                      is every namespaced kind.
+                    items:
+                      description: Awaited selects objects whose finalizers a namespace
+                        waits for.
+                      properties:
+                        group:
+                          default: ""
+                          description: Group is the API group, without a version.
+                            Empty means the core group.
+                          maxLength: 253
+                          type: string
+                        kind:
+                          description: Kind is the kind as manifests spell it, such
+                            as Secret.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        selector:
+                          description: Selector selects objects of the kind by their
+                            labels. Absent, all count.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      required:
+                      - kind
+                      type: object
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+            type: object
+          status:
+            description: Status says whether the policy is in force, and what it holds
+              now.
+            properties:
+              conditions:
+                description: 'Conditions has Ready: the policy is in force.'
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              held:
+                description: Held lists the 50 oldest of them.
+                items:
+                  description: HeldNamespace is a terminating namespace that waits
+                    for its dependents.
+                  properties:
+                    awaiting:
+                      description: Awaiting names the first of them with their finalizers,
+                        and any kind that can't be listed.
+                      type: string
+                    deadline:
+                      description: Deadline is when it is released in any case.
+                      format: date-time
+                      type: string
+                    dependents:
+                      description: Dependents is the number of objects that it waits
+                        for.
+                      format: int32
+                      type: integer
+                    name:
+                      description: Name is the namespace's name.
+                      type: string
+                    since:
+                      description: Since is when its deletion began.
+                      format: date-time
+                      type: string
+                  required:
+                  - awaiting
+                  - deadline
+                  - dependents
+                  - name
+                  - since
+                  type: object
+                maxItems: 50
+                type: array
+                x-kubernetes-list-type: atomic
+              heldCount:
+                description: HeldCount is the number of namespaces held now, or in
+                  Audit mode, that would be.
+                format: int32
+                type: integer
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: belay/templates/pdb.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: belay
+  namespace: "belay-system"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+spec:
+  maxUnavailable: 1
+  # A replica that isn't ready must not keep a node from draining.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: belay
+      app.kubernetes.io/component: service
+---
+# Source: belay/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: belay
+  namespace: "belay-system"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+---
+# Source: belay/templates/monitoring.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-metrics-reader
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+---
+# Source: belay/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+rules:
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [get, list, watch]
+  - apiGroups: [belay.dev]
+    resources: [ownershippolicies, teardownpolicies]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [belay.dev]
+    resources: [ownershippolicies/status, teardownpolicies/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  # RBAC can't confine a create to one name.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get, list, watch, create]
+  # Where OwnerReferencesPermissionEnforcement is on, setting an object's owner takes the right to delete it.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [belay]
+    verbs: [update, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+# Source: belay/templates/rbac.yaml
+# What Belay may patch and delete for policies. Kubernetes fills in the rules.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-aggregate
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {belay.dev/aggregate-to-belay: "true"}
+---
+# Source: belay/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: belay
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: belay}
+subjects:
+  - {kind: ServiceAccount, name: belay, namespace: "belay-system"}
+---
+# Source: belay/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: belay-aggregate
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: belay-aggregate}
+subjects:
+  - {kind: ServiceAccount, name: belay, namespace: "belay-system"}
+---
+# Source: belay/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: belay
+  namespace: "belay-system"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [belay]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates, issuers]
+    verbs: [get]
+---
+# Source: belay/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: belay
+  namespace: "belay-system"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: belay}
+subjects:
+  - {kind: ServiceAccount, name: belay, namespace: "belay-system"}
+---
+# Source: belay/templates/monitoring.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: belay-metrics
+  namespace: "belay-system"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+    app.kubernetes.io/component: metrics
+spec:
+  selector:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/component: service
+  # The metrics of a replica that isn't ready say why.
+  publishNotReadyAddresses: true
+  ports:
+    - {name: metrics, port: 8443, targetPort: metrics, protocol: TCP, appProtocol: https}
+---
+# Source: belay/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: belay
+  namespace: "belay-system"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+spec:
+  selector:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/component: service
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook, protocol: TCP, appProtocol: https}
+---
+# Source: belay/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: belay
+  namespace: "belay-system"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+spec:
+  replicas: 2
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: belay
+      app.kubernetes.io/component: service
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: service
+        app.kubernetes.io/instance: belay
+        app.kubernetes.io/name: belay
+        app.kubernetes.io/version: v0.0.0-dev
+    spec:
+      serviceAccountName: belay
+      terminationGracePeriodSeconds: 40
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      topologySpreadConstraints:
+        - topologyKey: "kubernetes.io/hostname"
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: belay
+              app.kubernetes.io/component: service
+        - topologyKey: "topology.kubernetes.io/zone"
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: belay
+              app.kubernetes.io/component: service
+      containers:
+        - name: belay
+          image: "localhost/belay:v0.0.0-dev"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          resources:
+            limits:
+              cpu: "2"
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 128Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          args:
+            - serve
+            - --webhook-service=belay
+            - --webhook-bind-address=:9443
+            - --health-bind-address=:8081
+            - --metrics-bind-address=:8443
+            - --cert-dir=/etc/belay/tls
+            - --certificate=belay
+            - --leader-elect=true
+            - --concurrency=16
+            - --drain=5s
+            - --log-level=info
+            - --log-format=json
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+          ports:
+            - {name: webhook, containerPort: 9443}
+            - {name: health, containerPort: 8081}
+            - {name: metrics, containerPort: 8443}
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          volumeMounts:
+            - {name: tls, mountPath: /etc/belay/tls, readOnly: true}
+      volumes:
+        # Optional, so that a Pod with no certificate yet starts and logs why it has none.
+        - name: tls
+          secret: {secretName: belay-tls, optional: true}
+---
+# Source: belay/templates/webhooks.yaml
+# Belay writes the entries from the policies. They are left out here, so that an upgrade doesn't touch them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: belay
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+  annotations:
+    cert-manager.io/inject-ca-from: belay-system/belay
+---
+# Source: belay/templates/webhooks.yaml
+# Belay writes the entries from the policies. They are left out here, so that an upgrade doesn't touch them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: belay
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+  annotations:
+    cert-manager.io/inject-ca-from: belay-system/belay
+---
+# Source: belay/templates/certificate.yaml
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: belay
+  namespace: "belay-system"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+spec:
+  secretName: belay-tls
+  dnsNames:
+    - belay.belay-system.svc
+  usages: [digital signature, server auth]
+  duration: 2160h
+  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
+  issuerRef:
+    kind: Issuer
+    name: belay-ca
+---
+# Source: belay/templates/certificate.yaml
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: belay-ca
+  namespace: "belay-system"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+spec:
+  isCA: true
+  commonName: belay-ca
+  secretName: belay-ca
+  duration: 87600h
+  # The renewed CA keeps its key, so it also vouches for the old serving certificate,
+  # which replicas use until the kubelet brings the new one.
+  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Never}
+  issuerRef: {kind: Issuer, name: belay-selfsigned}
+---
+# Source: belay/templates/certificate.yaml
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: belay-selfsigned
+  namespace: "belay-system"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+spec:
+  selfSigned: {}
+---
+# Source: belay/templates/certificate.yaml
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: belay-ca
+  namespace: "belay-system"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+spec:
+  ca: {secretName: belay-ca}
+---
+# Source: belay/templates/teardownpolicy.yaml
+apiVersion: belay.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: "default"
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+spec:
+  mode: Enforce
