@@ -34,6 +34,8 @@ func newRootCommand(program string) *cobra.Command {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl belay"}
 	}
 	root.AddCommand(
+		newWhyCommand(),
+		newCheckCommand(),
 		newVersionCommand(),
 	)
 	return root

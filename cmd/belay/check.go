@@ -1,0 +1,96 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"belay.dev/belay/internal/explain/display"
+	"belay.dev/belay/internal/policyfile"
+)
+
+// fileFlags are kubectl's flags for reading manifests.
+type fileFlags struct {
+	paths     []string
+	recursive bool
+}
+
+func addFileFlags(cmd *cobra.Command) *fileFlags {
+	f := &fileFlags{}
+	cmd.Flags().StringSliceVarP(&f.paths, "filename", "f", nil, "File or directory of policies; - is standard input")
+	cmd.Flags().BoolVarP(&f.recursive, "recursive", "R", false, "Read the directories of -f recursively")
+	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
+	return f
+}
+
+// read prints the files' problems, and fails if there is one.
+func (f *fileFlags) read(cmd *cobra.Command) (*policyfile.Contents, error) {
+	contents, err := policyfile.Read(f.paths, f.recursive, cmd.InOrStdin())
+	if err != nil || len(contents.Problems) == 0 {
+		return contents, err
+	}
+	p := display.NewPrinter(cmd.ErrOrStderr())
+	for _, problem := range contents.Problems {
+		p.Linef("%s", problem)
+	}
+	return nil, fmt.Errorf("found %s", display.Count(len(contents.Problems), "problem", "problems"))
+}
+
+func newCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check -f FILE",
+		Short: "Validate policies without a cluster",
+		Long: `Validate policies by the same code as admission, and name each problem by file
+and line. It needs no cluster.`,
+		Example: `  belay check -f policies/
+  belay check -f policy.yaml --rbac | kubectl apply -f -`,
+	}
+	files := addFileFlags(cmd)
+	rbac := cmd.Flags().Bool("rbac", false, "Print the ClusterRole that each policy needs")
+	cmd.RunE = safely(func(cmd *cobra.Command, args []string) error {
+		// The shell makes -f *.yaml one value and many arguments.
+		if files.paths = append(files.paths, args...); len(files.paths) == 0 {
+			return errors.New("name the policies with -f FILE, or -f - for standard input")
+		}
+		contents, err := files.read(cmd)
+		if err != nil {
+			return err
+		}
+		if *rbac {
+			return printRoles(cmd, contents)
+		}
+		p := display.NewPrinter(cmd.OutOrStdout())
+		for _, policy := range contents.Ownership {
+			p.Linef("OwnershipPolicy/%s is valid", policy.Name)
+		}
+		for _, policy := range contents.Teardown {
+			p.Linef("TeardownPolicy/%s is valid", policy.Name)
+		}
+		if contents.Skipped > 0 {
+			p.Linef("%s not checked", display.Count(contents.Skipped, "other object was", "other objects were"))
+		}
+		return p.Err()
+	})
+	return cmd
+}
+
+func printRoles(cmd *cobra.Command, contents *policyfile.Contents) error {
+	roles, guessed := contents.Roles()
+	notes := display.NewPrinter(cmd.ErrOrStderr())
+	for _, resource := range guessed {
+		notes.Linef("note: the plural in %s is a guess; add its CRD with -f to be sure", resource)
+	}
+	if len(roles) == 0 {
+		notes.Linef("note: these policies need no rights beyond those that Belay is installed with")
+	}
+	for _, role := range roles {
+		if _, err := fmt.Fprintln(cmd.OutOrStdout(), "---"); err != nil {
+			return err
+		}
+		if err := display.YAML(cmd.OutOrStdout(), role); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,43 @@
+package scan
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Kinds whose deletion takes other objects with it.
+var (
+	Namespace = schema.GroupKind{Kind: "Namespace"}
+	CRD       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+)
+
+// APIService is the part of that kind that tells who serves a group.
+type APIService struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Spec     struct {
+		// Service is nil for a group that the API server serves itself.
+		Service *struct {
+			Namespace string `json:"namespace"`
+			Name      string `json:"name"`
+		} `json:"service"`
+	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+}
+
+// APIService reads the registration of a group's version.
+func (c *Client) APIService(ctx context.Context, gv schema.GroupVersion) (*APIService, error) {
+	return JSON[APIService](ctx, c, "/apis/apiregistration.k8s.io/v1/apiservices/"+gv.Version+"."+gv.Group)
+}
+
+// Aggregated says that another server than the API server may be serving gv.
+func (c *Client) Aggregated(ctx context.Context, gv schema.GroupVersion) bool {
+	service, err := c.APIService(ctx, gv)
+	if err != nil {
+		return !Gone(err)
+	}
+	return service.Spec.Service != nil
+}

@@ -1,0 +1,132 @@
+// Package policyfile reads policies from files as kubectl would, and finds what
+// the API server and Belay's admission would refuse, with file and line.
+package policyfile
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// maxFileSize is far above any set of policies, and stops an endless stream.
+const maxFileSize = 64 << 20
+
+// Place is a line of a file. Line is zero for the file as a whole.
+type Place struct {
+	File string `json:"file"`
+	Line int    `json:"line,omitempty"`
+}
+
+func (p Place) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Problem is one thing that is wrong.
+type Problem struct {
+	Place
+	// Policy is Kind/name, if the problem lies within one.
+	Policy  string `json:"policy,omitempty"`
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+}
+
+func (p Problem) String() string {
+	return strings.Join(slices.DeleteFunc([]string{p.Place.String(), p.Policy, p.Field, p.Message}, func(s string) bool { return s == "" }), ": ")
+}
+
+// Contents is what some files hold.
+type Contents struct {
+	// Ownership and Teardown are the valid policies.
+	Ownership []v1alpha1.OwnershipPolicy
+	Teardown  []v1alpha1.TeardownPolicy
+	// Kinds is what the CustomResourceDefinitions among the files define.
+	Kinds policy.Kinds
+	// Skipped counts the objects that are not policies.
+	Skipped  int
+	Problems []Problem
+
+	defined map[string]Place
+}
+
+// Read reads files, the manifests in directories, and for "-" standard input.
+func Read(paths []string, recursive bool, stdin io.Reader) (*Contents, error) {
+	c := &Contents{Kinds: policy.Kinds{}, defined: map[string]Place{}}
+	for _, path := range paths {
+		var err error
+		if path == "-" {
+			err = c.read("<stdin>", stdin)
+		} else {
+			err = c.walk(path, recursive)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(c.defined)+len(c.Problems) == 0 {
+		return nil, fmt.Errorf("no OwnershipPolicy or TeardownPolicy in %s", strings.Join(paths, ", "))
+	}
+	return c, nil
+}
+
+func (c *Contents) walk(root string, recursive bool) error {
+	info, err := os.Stat(root)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		return c.open(root)
+	}
+	return fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return fmt.Errorf("%s: %w", root, err)
+		case entry.IsDir() && path != "." && !recursive:
+			return fs.SkipDir
+		case entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path)),
+			// These configure a tool, and name no kind.
+			strings.HasPrefix(entry.Name(), "kustomization."):
+			return nil
+		}
+		return c.open(filepath.Join(root, path))
+	})
+}
+
+func (c *Contents) open(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	return c.read(path, file)
+}
+
+func (c *Contents) read(name string, in io.Reader) error {
+	data, err := io.ReadAll(io.LimitReader(in, maxFileSize+1))
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if len(data) > maxFileSize {
+		return fmt.Errorf("%s: larger than %d MiB", name, maxFileSize>>20)
+	}
+	before := len(c.Problems)
+	documents, err := parse(data)
+	for _, node := range documents {
+		c.addDocument(name, node)
+	}
+	if err != nil {
+		c.Problems = append(c.Problems, syntaxProblem(name, err))
+	}
+	slices.SortStableFunc(c.Problems[before:], func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return nil
+}
