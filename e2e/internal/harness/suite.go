@@ -76,6 +76,14 @@ func Shared(t *testing.T) *Env {
 	return e
 }
 
+// SharedLocal is Shared for a test whose loopback servers the API server must
+// reach. It skips the test on an external cluster.
+func SharedLocal(t *testing.T) *Env {
+	t.Helper()
+	skipIfExternal(t, "an API server on this machine")
+	return Shared(t)
+}
+
 // Exclusive lends the test a cluster that no other test uses meanwhile, so it
 // may stop Belay. Locally that is one of a few spare planes; on an external
 // cluster such tests run one by one, before the parallel ones.
