@@ -34,6 +34,7 @@ func newRootCommand(program string) *cobra.Command {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl belay"}
 	}
 	root.AddCommand(
+		newServeCommand(),
 		newWhyCommand(),
 		newCheckCommand(),
 		newVersionCommand(),

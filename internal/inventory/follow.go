@@ -203,6 +203,9 @@ func signature(in policy.Input, set *policy.Set, failed map[string]error) string
 // its keys. Otherwise a child would look unmarked, and be released.
 func (inv *Inventory) publish(ctx context.Context, set *policy.Set, failed map[string]error, changed bool) {
 	inv.mu.Lock()
+	if inv.set == nil {
+		close(inv.started)
+	}
 	inv.set, inv.undiscovered = set, failed
 	watched := set.Watched()
 	changes := inv.dropStores(watched)
@@ -225,7 +228,7 @@ func (inv *Inventory) publish(ctx context.Context, set *policy.Set, failed map[s
 	}
 	if changed {
 		for _, s := range inv.stores {
-			for _, e := range s.objects {
+			for _, e := range s.byUID {
 				inv.unindex(e)
 				inv.index(e)
 			}

@@ -23,6 +23,7 @@ type Inventory struct {
 	namespace string
 	contents  contents
 	verdicts  verdicts
+	started   chan struct{}
 
 	mu  sync.RWMutex
 	set *policy.Set
@@ -51,7 +52,7 @@ type Listener struct {
 // New returns an empty inventory. Namespace is Belay's own, if it has one.
 func New(api *API, namespace string) *Inventory {
 	return &Inventory{
-		api: api, namespace: namespace,
+		api: api, namespace: namespace, started: make(chan struct{}),
 		contents: newContents(), verdicts: newVerdicts(), departures: newDepartures(),
 		definitions: map[schema.GroupKind]string{},
 		stores:      map[schema.GroupKind]*store{},
@@ -64,6 +65,9 @@ func (inv *Inventory) API() *API { return inv.api }
 
 // Listen adds a listener. It must be called before the inventory runs.
 func (inv *Inventory) Listen(l Listener) { inv.listeners = append(inv.listeners, l) }
+
+// Started is closed once the policies have been read.
+func (inv *Inventory) Started() <-chan struct{} { return inv.started }
 
 // Set returns the policies, or nil until they have been read.
 func (inv *Inventory) Set() *policy.Set {

@@ -50,6 +50,7 @@ func Load(ctx context.Context, api *API, in policy.Input) (*Inventory, error) {
 		}
 	}
 	inv.set = policy.Compile(in)
+	close(inv.started)
 	var mirrors []*mirror
 	for kind, keys := range inv.set.Watched() {
 		if served, ok := in.Kinds[kind]; ok {

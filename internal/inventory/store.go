@@ -17,8 +17,6 @@ import (
 // ErrSyncing says that a kind's first list, or one for newly needed keys, has not finished.
 var ErrSyncing = errors.New("its objects are still being listed")
 
-type objectName struct{ namespace, name string }
-
 type entry struct {
 	object *policy.Object
 	owners []ownerKey
@@ -33,8 +31,9 @@ type outdated struct {
 
 // store holds the objects of one kind. The inventory's lock guards it.
 type store struct {
-	kind    schema.GroupKind
-	objects map[objectName]*entry
+	kind schema.GroupKind
+	// objects is keyed by namespace, then name.
+	objects map[string]map[string]*entry
 	byUID   map[types.UID]*entry
 	// feed is the list and watch that may write to the store now.
 	feed *feed
@@ -52,14 +51,14 @@ type feed struct {
 }
 
 func newStore(kind schema.GroupKind) *store {
-	return &store{kind: kind, objects: map[objectName]*entry{}, byUID: map[types.UID]*entry{}, err: ErrSyncing}
+	return &store{kind: kind, objects: map[string]map[string]*entry{}, byUID: map[types.UID]*entry{}, err: ErrSyncing}
 }
 
 func (s *store) find(mark policy.Mark) *entry {
 	if mark.UID != "" {
 		return s.byUID[mark.UID]
 	}
-	return s.objects[objectName{mark.Namespace, mark.Name}]
+	return s.objects[mark.Namespace][mark.Name]
 }
 
 // trim drops from an object what no decision reads.
@@ -90,8 +89,7 @@ func intern(text string) string { return unique.Make(text).Value() }
 
 // put stores an object. It first removes a predecessor whose deletion went unseen.
 func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
-	name := objectName{o.Namespace, o.Name}
-	e := s.objects[name]
+	e := s.objects[o.Namespace][o.Name]
 	if e != nil && e.object.UID != o.UID {
 		changes, e = append(changes, inv.remove(s, e, nil)), nil
 	}
@@ -107,7 +105,10 @@ func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
 		}
 		inv.unindex(e)
 	}
-	e.object, s.objects[name], s.byUID[o.UID] = o, e, e
+	if s.objects[o.Namespace] == nil {
+		s.objects[o.Namespace] = map[string]*entry{}
+	}
+	e.object, s.objects[o.Namespace][o.Name], s.byUID[o.UID] = o, e, e
 	inv.index(e)
 	c.owners = marksOf(e.owners, c.owners)
 	return append(changes, c)
@@ -117,7 +118,9 @@ func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
 func (inv *Inventory) remove(s *store, e *entry, last *policy.Object) change {
 	c := change{old: e.object, owners: marksOf(e.owners, nil)}
 	inv.unindex(e)
-	delete(s.objects, objectName{e.object.Namespace, e.object.Name})
+	if delete(s.objects[e.object.Namespace], e.object.Name); len(s.objects[e.object.Namespace]) == 0 {
+		delete(s.objects, e.object.Namespace)
+	}
 	delete(s.byUID, e.object.UID)
 	if last != nil {
 		last.Orphaning = last.Orphaning || e.object.Orphaning
@@ -162,7 +165,7 @@ func marksOf(keys []ownerKey, marks []policy.Mark) []policy.Mark {
 
 func (inv *Inventory) cachedDefinition(kind schema.GroupKind) *policy.Object {
 	if s := inv.stores[policy.KindDefinition]; s != nil {
-		if e := s.objects[objectName{name: inv.definitionName(kind)}]; e != nil {
+		if e := s.objects[""][inv.definitionName(kind)]; e != nil {
 			return e.object
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/policy"
 )
@@ -96,7 +97,7 @@ func (v *View) Read(mark policy.Mark) (*policy.Object, error) {
 	if v.located(mark) {
 		mark.UID = ""
 	}
-	if !v.kept(mark.Kind) {
+	if !v.Watches(mark.Kind) {
 		return v.Live().Read(mark)
 	}
 	o, err := v.find(mark)
@@ -106,7 +107,23 @@ func (v *View) Read(mark policy.Mark) (*policy.Object, error) {
 	return o, nil
 }
 
-func (v *View) kept(kind schema.GroupKind) bool {
+// Owner returns the object with that UID, or its last state if it was seen to go.
+func (v *View) Owner(uid types.UID) *policy.Object {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	if departure := v.inv.departures.byUID[uid]; departure != nil {
+		return departure.Object
+	}
+	for _, s := range v.inv.stores {
+		if e := s.byUID[uid]; e != nil {
+			return e.object
+		}
+	}
+	return nil
+}
+
+// Watches says whether the inventory keeps objects of the kind.
+func (v *View) Watches(kind schema.GroupKind) bool {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
 	return v.inv.stores[kind] != nil
@@ -153,16 +170,40 @@ func (inv *Inventory) definitionName(kind schema.GroupKind) string {
 
 // Inside implements policy.Cluster, from memory.
 func (v *View) Inside(container *policy.Object) ([]*policy.Object, error) {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
 	var inside []*policy.Object
 	kinds, namespace := v.kindsInside(container)
 	for _, kind := range kinds {
-		objects, err := v.Select(kind, func(o *policy.Object) bool { return namespace == "" || o.Namespace == namespace })
-		if err != nil {
+		s, err := v.store(kind)
+		switch {
+		case err != nil:
 			return nil, fmt.Errorf("%s: %w", kind, err)
+		case namespace == "":
+			inside = appendObjects(inside, s.byUID)
+		default:
+			inside = appendObjects(inside, s.objects[namespace])
 		}
-		inside = append(inside, objects...)
 	}
 	return inside, nil
+}
+
+// InNamespace lists, in no order, the objects of every watched kind in a namespace.
+func (v *View) InNamespace(name string) []*policy.Object {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	var objects []*policy.Object
+	for _, s := range v.inv.stores {
+		objects = appendObjects(objects, s.objects[name])
+	}
+	return objects
+}
+
+func appendObjects[K comparable](objects []*policy.Object, entries map[K]*entry) []*policy.Object {
+	for _, e := range entries {
+		objects = append(objects, e.object)
+	}
+	return objects
 }
 
 // kindsInside lists the kinds of children that go with a container, and the namespace that confines them, if any.
@@ -188,7 +229,7 @@ func (v *View) Select(kind schema.GroupKind, test func(*policy.Object) bool) ([]
 		return nil, err
 	}
 	var objects []*policy.Object
-	for _, e := range s.objects {
+	for _, e := range s.byUID {
 		if test(e.object) {
 			objects = append(objects, e.object)
 		}
@@ -235,7 +276,7 @@ func (v *View) Involved() (children, owners []*policy.Object) {
 			continue
 		}
 		owning := len(v.Set.AsOwner(kind)) > 0
-		for _, e := range s.objects {
+		for _, e := range s.byUID {
 			if v.Set.Concerns(e.object) {
 				children = append(children, e.object)
 			}

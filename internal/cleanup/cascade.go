@@ -1,0 +1,154 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/queue"
+	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// One confirmation of an owner's deletion serves for this long. A larger cascade
+// then goes to the back of the queue, and confirms again.
+const slice = 2 * time.Second
+
+// retryExpired is the pace at which a cascade that has timed out tries its failed deletes again.
+const retryExpired = time.Minute
+
+// cascade takes an owner's deletion one step further, and lets the owner go when it is done.
+func (c *controller) cascade(ctx context.Context, view *inventory.View, owner *policy.Object, gone bool) (time.Duration, error) {
+	if err := view.Problem(policy.KindNamespace); err != nil {
+		return 0, err
+	}
+	now, p := time.Now(), c.progressOf(owner)
+	children := view.Children(owner)
+	plan := view.Set.Cascade(owner, children, view, now)
+	blind := blindSpot(view, owner)
+	expired := p.expired(plan, now)
+
+	steps := plan.Now
+	switch {
+	case expired:
+		// The waves go one after another, but none waits for the one before to be gone.
+		steps = firstWave(slices.DeleteFunc(append(steps, plan.Later...), func(step policy.Step) bool { return c.inv.Outdated(step.Child) || p.tried[step.Child.UID] }))
+	case blind != nil:
+		steps = slices.DeleteFunc(steps, func(step policy.Step) bool { return step.Wave > 0 })
+	}
+	unfinished, err := c.run(ctx, view.Live(), steps, p, now.Add(slice))
+	if unfinished || expired && len(steps) > 0 {
+		return time.Millisecond, nil
+	}
+	err = cmp.Or(err, plan.Err, blind)
+	done := plan.Done() && err == nil
+	if done && !gone && owner.Owning() {
+		err = c.confirmNoneMissed(ctx, view, owner, children, p)
+		done = err == nil
+	}
+	p.note(err, now)
+
+	if done || expired || undefining(view, owner) && !queue.Raced(err) {
+		if !gone {
+			if err := c.setFinalizer(ctx, view, owner, false); err != nil {
+				return 0, err
+			}
+		}
+		c.conclude(view, owner, plan, p, done, expired)
+	}
+	switch {
+	case err != nil:
+		return 0, err
+	case expired && len(plan.Now)+len(plan.Later) > 0:
+		clear(p.tried)
+		return retryExpired, nil
+	case len(plan.Now) > 0 || gone && len(plan.Deferred) > 0:
+		return recheckAfter, nil
+	case !expired && !plan.Deadline.IsZero():
+		return max(time.Until(plan.Deadline), time.Millisecond), nil
+	}
+	return 0, nil
+}
+
+func firstWave(steps []policy.Step) []policy.Step {
+	return slices.DeleteFunc(slices.Clone(steps), func(step policy.Step) bool { return step.Wave > steps[0].Wave })
+}
+
+// undefining says whether the owner is going with its CRD, which must not be kept waiting.
+func undefining(view *inventory.View, owner *policy.Object) bool {
+	definition, _, _ := view.Definition(owner.Kind)
+	return definition.Terminating() && !owner.Deleted.Before(definition.Deleted)
+}
+
+// run decides each step again against the API server, and carries that out. It starts none after the given time.
+func (c *controller) run(ctx context.Context, live *inventory.Live, steps []policy.Step, p *progress, until time.Time) (unfinished bool, err error) {
+	var mu sync.Mutex
+	var workers errgroup.Group
+	workers.SetLimit(c.writer.Concurrency())
+	started := 0
+	for _, step := range steps {
+		if c.inv.Outdated(step.Child) {
+			continue
+		}
+		if unfinished = started > 0 && time.Now().After(until); unfinished {
+			break
+		}
+		started++
+		workers.Go(func() error {
+			d, decideErr := live.Set.Decide(step.Child, live, policy.Circumstances{Now: time.Now()})
+			if d.Action == policy.Delete && step.Decision.Action != policy.Delete {
+				// It may belong to a later wave, which the next plan will tell.
+				d = policy.Decision{}
+			}
+			result, applyErr := c.apply(ctx, live, step.Child, d)
+			mu.Lock()
+			defer mu.Unlock()
+			p.count(step.Child, d, result)
+			if p.tried != nil && !queue.Raced(applyErr) {
+				p.tried[step.Child.UID] = true
+			}
+			if stepErr := cmp.Or(applyErr, decideErr); err == nil || queue.Raced(err) {
+				err = cmp.Or(stepErr, err)
+			}
+			return nil
+		})
+	}
+	_ = workers.Wait()
+	// Steps that all fail, and slowly, must still let the clock run.
+	return unfinished && (err == nil || queue.Raced(err)), err
+}
+
+var errMissed = fmt.Errorf("a child has not reached the cache: %w", inventory.ErrSyncing)
+
+// confirmNoneMissed looks for children that were created just before the owner's
+// deletion and have not reached the cache. Where the cache has shown one of this
+// cascade's own writes, it has shown all earlier ones of that kind too.
+func (c *controller) confirmNoneMissed(ctx context.Context, view *inventory.View, owner *policy.Object, known []*policy.Object, p *progress) error {
+	label, bound := ownerLabel(owner), map[types.UID]bool{}
+	for _, child := range known {
+		bound[child.UID] = child.Labels[label] != ""
+	}
+	for _, kind := range childKinds(view, owner) {
+		if p.written[kind] {
+			continue
+		}
+		var missed error
+		_, err := c.inv.API().Each(ctx, view.Set.Kinds()[kind].Resource, "", metav1.ListOptions{LabelSelector: label}, func(m *metav1.ObjectMeta) {
+			if m.DeletionTimestamp == nil && !bound[m.UID] && m.Annotations[v1alpha1.AnnotationBindings] != "" {
+				missed = errMissed
+			}
+		})
+		if err = cmp.Or(err, missed); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,198 @@
+// Package cleanup is the cleanup controller. It has three queues: children, whose
+// stamps it keeps true to their marks; owners, whose finalizer it keeps and whose
+// deletion it cascades; and the prunes, which it meters.
+//
+// Each first asks for a forecast from memory. Only if that calls for a write does
+// it decide again against the API server, and only that decision is carried out.
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/metrics"
+	"belay.dev/belay/internal/queue"
+	"belay.dev/belay/internal/report"
+	"belay.dev/belay/internal/write"
+	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// The events of a cascade's own writes come in bursts, and each would have the whole cascade planned again.
+const gatherEvents = 5 * time.Millisecond
+
+type controller struct {
+	inv      *inventory.Inventory
+	writer   *write.Writer
+	board    *report.Board
+	events   report.Events
+	policies client.Client
+
+	children queue.Queue[policy.Ref]
+	owners   queue.Queue[policy.Mark]
+	prunes   queue.Queue[struct{}]
+	// sweeps runs the pass over everything that a reset calls for.
+	sweeps queue.Queue[struct{}]
+
+	lapses *lapses
+	// rehearsed has the owners whose cascade was reported in Audit mode.
+	rehearsed *cache.Expiring
+
+	mu       sync.Mutex
+	cascades map[types.UID]*progress
+}
+
+// Setup adds the controller to a manager.
+func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, writer *write.Writer, board *report.Board, events report.Events) error {
+	c := &controller{
+		inv: inv, writer: writer, board: board, events: events, policies: mgr.GetClient(),
+		lapses: newLapses(), rehearsed: cache.NewExpiring(), cascades: map[types.UID]*progress{},
+	}
+	sweep := func() { c.sweeps.Add(struct{}{}) }
+	meter := func() { c.prunes.Add(struct{}{}) }
+	inv.Listen(inventory.Listener{Changed: c.changed, Reset: sweep})
+	return errors.Join(
+		c.children.Run(mgr, "children", writer.Concurrency(), c.reconcileChild, sweep),
+		c.owners.Run(mgr, "owners", writer.Concurrency(), c.reconcileOwner, sweep),
+		c.prunes.Run(mgr, "prunes", 1, c.reconcilePrunes, meter),
+		c.sweeps.Run(mgr, "sweeps", 1, c.sweep, sweep),
+		inventory.OnChange(ctx, mgr.GetCache(), meter, &v1alpha1.OwnershipPolicy{}),
+	)
+}
+
+func (c *controller) sweep(ctx context.Context, _ struct{}) (time.Duration, error) {
+	view := c.inv.Forecast(ctx)
+	if view.Set == nil {
+		return 0, nil
+	}
+	children, owners := view.Involved()
+	c.children.AddLast(refs(children)...)
+	// What is reported on may have stopped being a child.
+	c.children.AddLast(c.board.Children()...)
+	for _, owner := range owners {
+		c.owners.Add(keyOf(owner))
+	}
+	for _, child := range children {
+		if child.Terminating() {
+			c.children.Add(child.Ref)
+		}
+	}
+	c.prunes.Add(struct{}{})
+	return 0, nil
+}
+
+// changed queues whatever an object's change may affect.
+func (c *controller) changed(old, now *policy.Object, named []policy.Mark) {
+	if !c.children.Running() {
+		return
+	}
+	view, o := c.inv.Forecast(context.Background()), now
+	if o == nil {
+		o = old
+	}
+	if len(named) > 0 || now != nil && view.Set.Concerns(now) || old != nil && view.Set.Concerns(old) {
+		c.children.Add(o.Ref)
+	}
+	for _, mark := range named {
+		if owner := find(view, mark); owner != nil {
+			c.owners.AddAfter(gatherEvents, keyOf(owner))
+		}
+	}
+	policies := view.Set.AsOwner(o.Kind)
+	if len(policies) > 0 || o.Owning() {
+		if o.Owning() || view.AnyChild(o, func(*policy.Object) bool { return true }) {
+			c.owners.Add(keyOf(o))
+		}
+		if affectsChildren(old, now) || slices.ContainsFunc(policies, prunes) {
+			c.children.AddLast(refs(view.Children(o))...)
+		}
+	}
+	if o.Kind == policy.KindNamespace && old != nil && (affectsChildren(old, now) || slices.ContainsFunc(view.Set.Ownership, prunes)) {
+		c.namespaceChanged(view, o.Name)
+	}
+}
+
+// namespaceChanged queues the children in a namespace, and those of the owners in it.
+func (c *controller) namespaceChanged(view *inventory.View, name string) {
+	for _, o := range view.InNamespace(name) {
+		if view.Set.Concerns(o) {
+			c.children.AddLast(o.Ref)
+		}
+		if len(view.Set.AsOwner(o.Kind)) > 0 {
+			c.children.AddLast(refs(view.Children(o))...)
+		}
+		// An owner that waits inside its own child namespace waits for that namespace's release.
+		if o.Owning() && o.Terminating() {
+			c.owners.Add(keyOf(o))
+		}
+	}
+}
+
+func affectsChildren(old, now *policy.Object) bool {
+	return old == nil || now == nil || !old.Deleted.Equal(now.Deleted) || old.Orphaning != now.Orphaning ||
+		!maps.Equal(old.Labels, now.Labels) || !slices.Equal(old.OtherFinalizers(), now.OtherFinalizers())
+}
+
+// prunes says whether any change to an owner or a namespace could make a claim lapse.
+func prunes(p *policy.Ownership) bool { return p.Spec.KeepWhile != "" }
+
+// find returns the owner that a mark names, or its last state if it was seen to go.
+func find(view *inventory.View, mark policy.Mark) *policy.Object {
+	if owner := view.Cached(mark); owner != nil {
+		return owner
+	}
+	if departure := view.Departure(mark); departure != nil {
+		return departure.Object
+	}
+	return nil
+}
+
+func keyOf(owner *policy.Object) policy.Mark { return policy.Mark{Ref: owner.Ref, UID: owner.UID} }
+
+func refs(objects []*policy.Object) []policy.Ref {
+	out := make([]policy.Ref, len(objects))
+	for i, o := range objects {
+		out[i] = o.Ref
+	}
+	return out
+}
+
+// apply carries out a decision that was made against live.
+func (c *controller) apply(ctx context.Context, live *inventory.Live, child *policy.Object, d policy.Decision) (write.Result, error) {
+	result, err := c.writer.Apply(ctx, live, child, d)
+	if len(result.Passed) > 0 {
+		c.inv.Outdate(child, result.Passed...)
+	}
+	if result.Deleted {
+		reason := "cascade"
+		if d.Pruned {
+			reason = "prune"
+		}
+		metrics.Deletions.WithLabelValues(reason).Inc()
+		logr.FromContextOrDiscard(ctx).V(1).Info("Deleted a child", "child", child.String(), "uid", child.UID, "reason", d.Reason)
+	}
+	if result.Patched && d.Spared && child.Kind == policy.KindNamespace && !child.Kept() {
+		c.events.OnObject(live.Set.Kinds(), child, report.Spared, "not deleted with its owner: "+d.Reason)
+	}
+	return result, c.noteRefusal(err)
+}
+
+// noteRefusal has the policies' rights checked again, so that their status tells what is missing.
+func (c *controller) noteRefusal(err error) error {
+	if apierrors.IsForbidden(err) {
+		c.board.Refused()
+	}
+	return err
+}

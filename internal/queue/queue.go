@@ -1,0 +1,94 @@
+// Package queue runs a controller-runtime controller on keys that its own code
+// adds, since Belay's events come from the inventory and not from informers.
+package queue
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"belay.dev/belay/internal/inventory"
+)
+
+// Whatever waits for a retry is a deletion that someone is watching, so the back-off stays short.
+const (
+	firstRetry   = 50 * time.Millisecond
+	longestRetry = 10 * time.Second
+	afterRace    = 200 * time.Millisecond
+)
+
+// Queue drops the keys that are added while this replica doesn't lead.
+type Queue[K comparable] struct {
+	running atomic.Pointer[priorityqueue.PriorityQueue[K]]
+}
+
+// Reconciler handles a key, and says when to come back to it; zero means not until it is added again.
+type Reconciler[K comparable] func(context.Context, K) (time.Duration, error)
+
+// Run has the manager run the queue on the leader. Started should add every key that may need work.
+func (q *Queue[K]) Run(mgr manager.Manager, name string, workers int, handle Reconciler[K], started func()) error {
+	c, err := controller.NewTyped(name, mgr, controller.TypedOptions[K]{
+		MaxConcurrentReconciles: workers,
+		UsePriorityQueue:        new(true),
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetry, longestRetry),
+		Reconciler: reconcile.TypedFunc[K](func(ctx context.Context, key K) (reconcile.Result, error) {
+			after, err := handle(ctx, key)
+			switch {
+			case err == nil:
+				return reconcile.Result{RequeueAfter: after}, nil
+			case Raced(err) || ctx.Err() != nil:
+				return reconcile.Result{RequeueAfter: afterRace}, nil
+			}
+			return reconcile.Result{}, err
+		}),
+	})
+	if err != nil {
+		return err
+	}
+	return c.Watch(source.TypedFunc[K](func(_ context.Context, running workqueue.TypedRateLimitingInterface[K]) error {
+		prioritized, ok := running.(priorityqueue.PriorityQueue[K])
+		if !ok {
+			return errors.New("the controller has no priority queue")
+		}
+		q.running.Store(&prioritized)
+		started()
+		return nil
+	}))
+}
+
+// Raced says whether an error only means that a cache is about to catch up.
+func Raced(err error) bool {
+	return apierrors.IsConflict(err) || errors.Is(err, inventory.ErrPoliciesChanged) || errors.Is(err, inventory.ErrSyncing)
+}
+
+// Running says whether this replica leads and the queue takes keys.
+func (q *Queue[K]) Running() bool { return q.running.Load() != nil }
+
+// Add adds keys.
+func (q *Queue[K]) Add(keys ...K) { q.add(priorityqueue.AddOpts{}, keys) }
+
+// AddAfter adds keys after a delay, which gathers a burst of events into one run.
+func (q *Queue[K]) AddAfter(delay time.Duration, keys ...K) {
+	q.add(priorityqueue.AddOpts{After: delay}, keys)
+}
+
+// AddLast adds keys behind all others, for a sweep in which most need nothing.
+func (q *Queue[K]) AddLast(keys ...K) {
+	q.add(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, keys)
+}
+
+func (q *Queue[K]) add(opts priorityqueue.AddOpts, keys []K) {
+	if running := q.running.Load(); running != nil && len(keys) > 0 {
+		(*running).AddWithOpts(opts, keys...)
+	}
+}

@@ -1,0 +1,23 @@
+// Package route names what the webhook configurations and the handlers must agree on.
+package route
+
+// The paths of the webhooks.
+const (
+	Stamp     = "/mutate/stamp"
+	Orphaning = "/mutate/orphaning"
+	Guard     = "/validate/guard"
+	Hold      = "/validate/hold"
+	Policy    = "/validate/policy"
+	Probe     = "/probe"
+)
+
+// ProbeAnswer is the probe webhook's refusal, by which registration knows that the API server reached Belay.
+const ProbeAnswer = "Belay answered its probe"
+
+// Callers whose deletes a hold refuses.
+const (
+	NamespaceController = "system:serviceaccount:kube-system:namespace-controller"
+	Collector           = "system:serviceaccount:kube-system:generic-garbage-collector"
+	// ControllerManager is both of them, where controllers have no ServiceAccounts of their own.
+	ControllerManager = "system:kube-controller-manager"
+)

@@ -1,0 +1,188 @@
+// Package teardown is the teardown controller. It releases a terminating
+// namespace once a live list finds no dependent left in it, or its time is up.
+//
+// One loop serves all namespaces, so that many deleted together share their lists.
+package teardown
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/metrics"
+	"belay.dev/belay/internal/queue"
+	"belay.dev/belay/internal/report"
+	"belay.dev/belay/internal/write"
+	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// The namespace controller makes its first pass 5 s after a deletion. Looking
+// just before that costs no time, and counts the finalizers added in between.
+const firstLook = 4 * time.Second
+
+type controller struct {
+	inv    *inventory.Inventory
+	writer *write.Writer
+	board  *report.Board
+	events report.Events
+	rounds queue.Queue[struct{}]
+
+	// Only the loop uses it.
+	holds map[types.UID]*hold
+}
+
+// Setup adds the controller to a manager.
+func Setup(mgr manager.Manager, inv *inventory.Inventory, writer *write.Writer, board *report.Board, events report.Events) error {
+	c := &controller{inv: inv, writer: writer, board: board, events: events, holds: map[types.UID]*hold{}}
+	inv.Listen(inventory.Listener{Reset: c.poke, Changed: func(old, now *policy.Object, _ []policy.Mark) {
+		if o := cmp.Or(now, old); o.Kind == policy.KindNamespace && needsRound(o) {
+			c.poke()
+		}
+	}})
+	return c.rounds.Run(mgr, "teardown", 1, c.round, c.poke)
+}
+
+func (c *controller) poke() { c.rounds.Add(struct{}{}) }
+
+func needsRound(ns *policy.Object) bool {
+	return ns.Terminating() || ns.Labels[v1alpha1.LabelTeardown] != ""
+}
+
+// round looks into every namespace that is due, and says when the next one is.
+func (c *controller) round(ctx context.Context, _ struct{}) (time.Duration, error) {
+	view := c.inv.Forecast(ctx)
+	if view.Set == nil {
+		return 0, nil
+	}
+	namespaces, err := view.Select(policy.KindNamespace, needsRound)
+	if err != nil {
+		return 0, err
+	}
+	due, mislabelled := c.track(view.Set, namespaces, time.Now())
+
+	requests := make([]inventory.SurveyRequest, len(due))
+	for i, h := range due {
+		requests[i] = h.request(time.Now())
+	}
+	surveys, kinds, err := c.inv.API().Survey(ctx, requests)
+	errs := []error{err}
+	var mu sync.Mutex
+	var workers errgroup.Group
+	workers.SetLimit(c.writer.Concurrency())
+	spawn := func(work func() error) {
+		workers.Go(func() error {
+			err := work()
+			mu.Lock()
+			defer mu.Unlock()
+			errs = append(errs, err)
+			return nil
+		})
+	}
+	for i, h := range due {
+		spawn(func() error {
+			if err != nil {
+				return c.actBlind(ctx, view, h, err)
+			}
+			return c.act(ctx, view, h, surveys[i], kinds, requests[i].Only == nil)
+		})
+	}
+	for _, ns := range mislabelled {
+		// Left there, the label would lift the hold of a deletion that has not begun.
+		spawn(func() error { return c.label(ctx, view, ns, "") })
+	}
+	_ = workers.Wait()
+	c.publish()
+	// One namespace's failure must not put the others on its back-off.
+	if err := errors.Join(errs...); err != nil && ctx.Err() == nil && !queue.Raced(err) {
+		logr.FromContextOrDiscard(ctx).Error(err, "A teardown step failed")
+	}
+	return c.next(len(mislabelled) > 0), nil
+}
+
+// track keeps a hold for each terminating namespace that a policy selects, and returns those that are due.
+func (c *controller) track(set *policy.Set, namespaces []*policy.Object, now time.Time) (due []*hold, mislabelled []*policy.Object) {
+	rehearsal, current := set.Rehearsal(), map[types.UID]*hold{}
+	for _, ns := range namespaces {
+		if !ns.Terminating() {
+			mislabelled = append(mislabelled, ns)
+			continue
+		}
+		all := rehearsal.Teardown(ns)
+		if !all.Holding() {
+			continue
+		}
+		h := c.holds[ns.UID]
+		if h == nil {
+			// A deletionTimestamp is rounded down to the second.
+			h = &hold{due: slices.MinFunc([]time.Time{now, ns.Deleted.Add(time.Second)}, time.Time.Compare).Add(firstLook)}
+		} else if !samePolicies(h.all, all) && !h.surveyed.IsZero() {
+			h.due, h.only = now, nil
+		}
+		h.enforced, h.all, current[ns.UID] = set.Teardown(ns), all, h
+		if h.woken.Swap(false) {
+			h.due = slices.MinFunc([]time.Time{h.due, h.looked.Add(shortestPause)}, time.Time.Compare)
+		}
+		if !h.due.IsZero() && !h.due.After(now) {
+			due = append(due, h)
+		}
+	}
+	for uid, h := range c.holds {
+		if current[uid] == nil {
+			h.stopWatching()
+		}
+	}
+	c.holds = current
+	return due, mislabelled
+}
+
+func samePolicies(a, b policy.Teardown) bool {
+	return slices.EqualFunc(a.Policies, b.Policies, func(x, y *policy.TeardownPolicy) bool { return x.UID == y.UID && x.Generation == y.Generation })
+}
+
+func (c *controller) next(retry bool) time.Duration {
+	var next time.Duration
+	if retry {
+		next = afterFailure
+	}
+	for _, h := range c.holds {
+		if !h.due.IsZero() {
+			wait := max(time.Until(h.due), time.Millisecond)
+			next = min(cmp.Or(next, wait), wait)
+		}
+	}
+	return next
+}
+
+// publish reports the holds to the policies' status and the metrics.
+func (c *controller) publish() {
+	byPolicy, count, oldest := map[string][]v1alpha1.HeldNamespace{}, 0, int64(0)
+	for _, h := range slices.SortedFunc(maps.Values(c.holds), func(a, b *hold) int {
+		return cmp.Or(a.all.Namespace.Deleted.Compare(b.all.Namespace.Deleted), cmp.Compare(a.all.Namespace.Name, b.all.Namespace.Name))
+	}) {
+		ns := h.all.Namespace
+		for name, wait := range h.waits {
+			byPolicy[name] = append(byPolicy[name], v1alpha1.HeldNamespace{
+				Name: ns.Name, Since: metav1.NewTime(ns.Deleted), Deadline: metav1.NewTime(wait.Deadline.Truncate(time.Second)),
+				Dependents: int32(len(wait.Dependents)), Awaiting: wait.String(),
+			})
+		}
+		if h.held && len(h.waits) > 0 {
+			count, oldest = count+1, cmp.Or(oldest, ns.Deleted.Unix())
+		}
+	}
+	c.board.SetHeld(byPolicy)
+	metrics.HeldNamespaces.Set(float64(count))
+	metrics.OldestHold.Set(float64(oldest))
+}

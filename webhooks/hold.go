@@ -1,0 +1,40 @@
+package webhooks
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/route"
+	"belay.dev/belay/policy"
+)
+
+// hold refuses the removal of what a terminating namespace's dependents still need.
+func (h *handlers) hold(ctx context.Context, view *inventory.View, req *request) (answer, error) {
+	o := req.view(req.OldObject)
+	if o == nil {
+		return answer{}, malformed("the request has no oldObject")
+	}
+	// A delete by name passes, so that revocation is never delayed and an operator can clean up after itself.
+	user := req.UserInfo.Username
+	sweeping := req.Name == "" || user == route.NamespaceController || user == route.Collector || user == route.ControllerManager
+	if !sweeping || o.Namespace == "" || o.Terminating() {
+		return answer{}, nil
+	}
+	mark := policy.Mark{Ref: policy.Ref{Kind: policy.KindNamespace, Name: o.Namespace}}
+	if ns := view.Cached(mark); ns.Terminating() && !view.Set.Teardown(ns).Holds(o) {
+		return answer{}, nil
+	}
+	// The caller may have deleted the namespace a moment ago, or another of its name may have replaced it.
+	ns, err := view.Live().Read(mark)
+	if ns == nil {
+		return answer{}, err
+	}
+	t := view.Set.Teardown(ns)
+	if !t.Holding() || !t.Holds(o) || time.Now().After(t.Deadline()) {
+		return answer{}, nil
+	}
+	return refuse(fmt.Sprintf("%s %q is held: %s", strings.ToLower(o.Kind.Kind), o.Name, t.Explain(h.inv.Wait(ctx, t)))), nil
+}
