@@ -36,7 +36,11 @@ func newRootCommand(program string) *cobra.Command {
 	root.AddCommand(
 		newServeCommand(),
 		newWhyCommand(),
+		newTreeCommand(),
+		newPlanCommand(),
+		newOrphansCommand(),
 		newCheckCommand(),
+		newUninstallCommand(),
 		newVersionCommand(),
 	)
 	return root

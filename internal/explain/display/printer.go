@@ -123,6 +123,11 @@ func (p *Printer) BlindSpots(spots []scan.BlindSpot) {
 	}
 	p.Line()
 	p.Line(Yellow.Text("This answer is partial. Blind spots:"))
+	p.Spots(spots)
+}
+
+// Spots lists blind spots.
+func (p *Printer) Spots(spots []scan.BlindSpot) {
 	var forbidden []string
 	for _, spot := range spots {
 		if spot.Reason == scan.ReasonForbidden {

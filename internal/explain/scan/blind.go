@@ -2,10 +2,10 @@ package scan
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // BlindSpot is something that an answer needed and could not read.
@@ -17,15 +17,26 @@ type BlindSpot struct {
 // ReasonForbidden is the reason of every blind spot that comes of the user's rights.
 const ReasonForbidden = "forbidden"
 
-// Note records a blind spot.
-func (c *Client) Note(what string, err error) {
-	spot := BlindSpot{What: what, Reason: err.Error()}
+// NewBlindSpot describes a failed read.
+func NewBlindSpot(what string, err error) BlindSpot {
 	if apierrors.IsForbidden(err) {
-		spot.Reason = ReasonForbidden
+		return BlindSpot{What: what, Reason: ReasonForbidden}
 	}
+	return BlindSpot{What: what, Reason: err.Error()}
+}
+
+// DownAPI describes a group whose discovery failed.
+func DownAPI(gv schema.GroupVersion) BlindSpot {
+	return BlindSpot{What: "every kind in " + gv.String(), Reason: "the API doesn't answer"}
+}
+
+// Note records a blind spot.
+func (c *Client) Note(what string, err error) { c.note(NewBlindSpot(what, err)) }
+
+func (c *Client) note(spot BlindSpot) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !slices.ContainsFunc(c.blind, func(s BlindSpot) bool { return s.What == what }) {
+	if !slices.ContainsFunc(c.blind, func(s BlindSpot) bool { return s.What == spot.What }) {
 		c.blind = append(c.blind, spot)
 	}
 }
@@ -33,7 +44,7 @@ func (c *Client) Note(what string, err error) {
 // NoteUndiscovered records each API that is down, for an answer that covers every kind.
 func (c *Client) NoteUndiscovered() {
 	for gv := range c.undiscovered {
-		c.Note("every kind in "+gv.String(), errors.New("the API doesn't answer"))
+		c.note(DownAPI(gv))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"belay.dev/belay/internal/explain/display"
+	"belay.dev/belay/internal/explain/family"
 	"belay.dev/belay/internal/explain/safetext"
 	"belay.dev/belay/internal/explain/scan"
 	"belay.dev/belay/policy/v1alpha1"
@@ -23,7 +24,7 @@ func belayWebhook(name string) bool { return strings.HasSuffix(name, "."+v1alpha
 // belayDown is nil unless Belay is seen to be absent or not at work.
 func (q *inquiry) belayDown(ctx context.Context) *Finding {
 	return q.probes.get(belayName, func() *Finding {
-		if _, installed := q.client.Kind(ownershipPolicyKind); !installed {
+		if !family.Installed(q.client) {
 			return confirmed(causeBelayDown, "Belay is not installed").fix(q.uninstall())
 		}
 		var entry *webhook

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/internal/explain/display"
+	"belay.dev/belay/internal/explain/family"
 	"belay.dev/belay/internal/explain/scan"
 )
 
@@ -43,7 +44,7 @@ type inquiry struct {
 	admission    memo[struct{}, []webhook]
 	grants       memo[struct{}, *grants]
 	probes       memo[string, *Finding]
-	belay        belayState
+	graph        memo[struct{}, *family.Graph]
 }
 
 type listing struct {

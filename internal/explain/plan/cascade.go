@@ -1,0 +1,82 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay.dev/belay/internal/explain/family"
+	"belay.dev/belay/policy"
+)
+
+// cascade is Belay's cleanup controller: it carries out one wave, and asks again.
+func (d *deletion) cascade(ctx context.Context, stage int, owner *policy.Object) int {
+	children := family.Sorted(d.graph.Children(owner))
+	last, handled := stage-1, map[types.UID]bool{}
+	for len(children) > 0 {
+		c := d.graph.Set.Cascade(owner, d.ofAll(children), d.future, d.now)
+		wave := nextWave(c, func(step policy.Step) bool { return handled[step.Child.UID] || d.begun[step.Child.UID] })
+		if len(wave) == 0 {
+			if c.Err != nil {
+				d.client.Note("some children of "+family.Ref(owner.Ref).String(), c.Err)
+			}
+			break
+		}
+		var batch []doomed
+		for _, step := range wave {
+			handled[step.Child.UID] = true
+			if step.Decision.Action != policy.Stay {
+				batch = append(batch, doomed{step.Child, actionDelete, step.Decision.Reason})
+				continue
+			}
+			d.changed[step.Child.UID] = step.Decision.Want
+			d.spare(last+1, step.Child, whySpared(owner, step.Decision), step.Decision.Keys)
+		}
+		last = max(last+1, d.remove(ctx, last+1, batch))
+	}
+	for _, child := range d.ofAll(children) {
+		if !handled[child.UID] {
+			d.passedOver(stage, owner, child)
+		}
+	}
+	return last
+}
+
+// nextWave skips the waiting: whatever the cascade awaits is taken to finish.
+func nextWave(c policy.Cascade, done func(policy.Step) bool) []policy.Step {
+	for _, steps := range [][]policy.Step{c.Now, c.Later, c.Awaited} {
+		if steps = slices.DeleteFunc(steps, done); len(steps) > 0 {
+			first := steps[0].Wave
+			return slices.DeleteFunc(steps, func(step policy.Step) bool { return step.Wave != first })
+		}
+	}
+	return nil
+}
+
+// passedOver explains a child that names the owner and that the cascade doesn't touch.
+func (d *deletion) passedOver(stage int, owner, child *policy.Object) {
+	when := policy.Circumstances{Now: d.now}
+	decision, _ := d.graph.Set.Decide(child, d.future, when)
+	if _, claimed := family.ClaimBy(owner, decision.Claims); claimed || len(decision.Problems) > 0 {
+		d.spare(stage, child, whySpared(owner, decision), nil)
+	} else if rehearsed, _ := d.graph.Set.Rehearsal().Decide(child, d.future, when); slices.Contains(rehearsed.Departing, owner.UID) {
+		d.spare(stage, child, "its policy is in Audit mode, or not in force", nil)
+	}
+}
+
+func whySpared(owner *policy.Object, d policy.Decision) string {
+	claim, _ := family.ClaimBy(owner, d.Claims)
+	switch {
+	case d.Reason != "":
+		return d.Reason
+	case len(d.Problems) > 0:
+		return d.Problems[0]
+	case claim.Undefined:
+		return "its owner goes with its CRD, so it is orphaned until a prune is approved"
+	case claim.State == "":
+		return "its claim is released"
+	}
+	return fmt.Sprintf("its claim is %s", claim.State)
+}
