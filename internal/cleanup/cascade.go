@@ -15,7 +15,6 @@ import (
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/queue"
 	"belay.dev/belay/policy"
-	"belay.dev/belay/policy/v1alpha1"
 )
 
 // One confirmation of an owner's deletion serves for this long. A larger cascade
@@ -132,23 +131,27 @@ var errMissed = fmt.Errorf("a child has not reached the cache: %w", inventory.Er
 // deletion and have not reached the cache. Where the cache has shown one of this
 // cascade's own writes, it has shown all earlier ones of that kind too.
 func (c *controller) confirmNoneMissed(ctx context.Context, view *inventory.View, owner *policy.Object, known []*policy.Object, p *progress) error {
-	label, bound := ownerLabel(owner), map[types.UID]bool{}
-	for _, child := range known {
-		bound[child.UID] = child.Labels[label] != ""
-	}
 	for _, kind := range childKinds(view, owner) {
 		if p.written[kind] {
 			continue
 		}
 		var missed error
-		_, err := c.inv.API().Each(ctx, view.Set.Kinds()[kind].Resource, "", metav1.ListOptions{LabelSelector: label}, func(m *metav1.ObjectMeta) {
-			if m.DeletionTimestamp == nil && !bound[m.UID] && m.Annotations[v1alpha1.AnnotationBindings] != "" {
+		_, err := c.inv.API().Each(ctx, view.Set.Kinds()[kind].Resource, "", metav1.ListOptions{LabelSelector: ownerLabel(owner)}, func(m *metav1.ObjectMeta) {
+			cached := view.Cached(policy.Mark{Ref: policy.Ref{Kind: kind}, UID: m.UID})
+			if m.DeletionTimestamp == nil && (cached == nil || cached.Labels[ownerLabel(owner)] == "") {
 				missed = errMissed
 			}
 		})
 		if err = cmp.Or(err, missed); err != nil {
 			return err
 		}
+	}
+	planned := map[types.UID]bool{}
+	for _, child := range known {
+		planned[child.UID] = true
+	}
+	if view.AnyChild(owner, func(child *policy.Object) bool { return !planned[child.UID] }) {
+		return errMissed
 	}
 	return nil
 }

@@ -214,9 +214,7 @@ func (inv *Inventory) publish(ctx context.Context, set *policy.Set, failed map[s
 		if !ok {
 			continue
 		}
-		if inv.cachedDefinition(kind) != nil {
-			inv.definitions[kind] = served.Resource.GroupResource().String()
-		}
+		inv.resources[kind] = served.Resource.GroupResource().String()
 		s := inv.stores[kind]
 		if s == nil {
 			s = newStore(kind)

@@ -29,12 +29,13 @@ type Inventory struct {
 	set *policy.Set
 	// undiscovered has the API groups that didn't answer, whose kinds are unknown rather than not served.
 	undiscovered map[string]error
-	// definitions has the name of the CRD of each kind that is known to have had one.
-	definitions map[schema.GroupKind]string
-	stores      map[schema.GroupKind]*store
-	children    map[ownerKey]map[*entry]struct{}
-	departures  departures
-	listeners   []Listener
+	// resources has the plural name of each kind that was ever watched, and defined that of each CRD ever seen.
+	resources  map[schema.GroupKind]string
+	defined    map[string]bool
+	stores     map[schema.GroupKind]*store
+	children   map[ownerKey]map[*entry]struct{}
+	departures departures
+	listeners  []Listener
 }
 
 // ownerKey is an owner's name, or its UID alone.
@@ -54,9 +55,10 @@ func New(api *API, namespace string) *Inventory {
 	return &Inventory{
 		api: api, namespace: namespace, started: make(chan struct{}),
 		contents: newContents(), verdicts: newVerdicts(), departures: newDepartures(),
-		definitions: map[schema.GroupKind]string{},
-		stores:      map[schema.GroupKind]*store{},
-		children:    map[ownerKey]map[*entry]struct{}{},
+		resources: map[schema.GroupKind]string{},
+		defined:   map[string]bool{},
+		stores:    map[schema.GroupKind]*store{},
+		children:  map[ownerKey]map[*entry]struct{}{},
 	}
 }
 

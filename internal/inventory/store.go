@@ -110,6 +110,9 @@ func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
 	}
 	e.object, s.objects[o.Namespace][o.Name], s.byUID[o.UID] = o, e, e
 	inv.index(e)
+	if s.kind == policy.KindDefinition {
+		inv.defined[o.Name] = true
+	}
 	c.owners = marksOf(e.owners, c.owners)
 	return append(changes, c)
 }

@@ -145,23 +145,23 @@ func (v *View) definition(kind schema.GroupKind, read func(policy.Mark) (*policy
 		return nil, false, nil
 	}
 	v.inv.mu.RLock()
-	name, remembered := v.inv.definitionName(kind), v.inv.definitions[kind] != ""
+	name := v.inv.definitionName(kind)
+	remembered := v.inv.defined[name]
+	_, unknown := v.store(policy.KindDefinition)
 	v.inv.mu.RUnlock()
 	definition, err := read(policy.Mark{Ref: policy.Ref{Kind: policy.KindDefinition, Name: name}})
-	if definition != nil && !remembered {
-		v.inv.mu.Lock()
-		v.inv.definitions[kind] = name
-		v.inv.mu.Unlock()
+	if _, served := v.Set.Kinds()[kind]; definition != nil || remembered || !served || err != nil {
+		return definition, true, err
 	}
-	_, served := v.Set.Kinds()[kind]
-	return definition, definition != nil || remembered || !served, err
+	// Only a list of CRDs from before tells a built-in kind from one whose CRD has just gone.
+	return nil, false, unknown
 }
 
 func (inv *Inventory) definitionName(kind schema.GroupKind) string {
 	if served, ok := inv.set.Kinds()[kind]; ok {
 		return served.Resource.GroupResource().String()
 	}
-	if name, ok := inv.definitions[kind]; ok {
+	if name, ok := inv.resources[kind]; ok {
 		return name
 	}
 	plural, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
