@@ -24,11 +24,11 @@ const (
 )
 
 // side names the variables that hold the metadata of the new or the old object.
-type side struct{ annotations, labels, references, finalizers, defaultMark string }
+type side struct{ annotations, labels, references, referenceKinds, defaultMark, finalizers string }
 
 var (
-	after  = side{"na", "nl", "nr", "nf", "nd"}
-	before = side{"oa", "ol", "or", "of", "od"}
+	after  = side{"na", "nl", "nr", "nk", "nd", "nf"}
+	before = side{"oa", "ol", "or", "ok", "od", "of"}
 )
 
 // StampCondition is true for a write that gives an object a mark or a stamp, or changes either.
@@ -54,9 +54,10 @@ func (s *Set) GuardCondition() string {
 		keys.annotations.add(v1alpha1.AnnotationKeep)
 		keys.annotations.add(v1alpha1.AnnotationHelmPolicy)
 		// A dispatcher that replaces the whole object drops the binding, and must get through while
-		// Belay is down, unless the binding is all that says that the child stays.
-		binding := fmt.Sprintf(`(%[1]q in na ? !(%[1]q in oa && oa[%[1]q] == na[%[1]q]) : %[1]q in oa && (oa[%[1]q].contains(%[2]q) || oa[%[1]q].contains(%[3]q)))`,
-			v1alpha1.AnnotationBindings, stateField(Kept), stateField(Copied))
+		// Belay is down, unless the binding is all that says that the child stays: it has such a claim, or
+		// is another object's, or of another version.
+		binding := fmt.Sprintf(`(%[1]q in na ? !(%[1]q in oa && oa[%[1]q] == na[%[1]q]) : %[1]q in oa && (oa[%[1]q].contains(%[2]q) || oa[%[1]q].contains(%[3]q) || !oa[%[1]q].startsWith(%[4]s)))`,
+			v1alpha1.AnnotationBindings, stateField(Kept), stateField(Copied), ownBinding)
 		return fmt.Sprintf("(%s || %s) && (%s || %s)", strings.Join(changes(keys, references, ""), " || "), binding, marked(after), marked(before))
 	}) + ` && !authorizer.group(request.resource.group).resource(request.resource.resource)` +
 		`.namespace(request.?namespace.orValue("")).name(object.metadata.name).check("delete").allowed()`
@@ -68,6 +69,10 @@ func (s *Set) OrphanCondition() string {
 		` && size(object.metadata.?finalizers.orValue([])) > 0 && !("orphan" in object.metadata.?finalizers.orValue([]))`+
 		` && object.metadata.?annotations[?%q].orValue("") != oldObject.metadata.uid`, v1alpha1.AnnotationOrphaning)
 }
+
+// ownBinding is an expression for how a binding that was issued for the old object begins.
+var ownBinding = fmt.Sprintf(`'{"v":%d,"for":{"kind":"' + request.kind.kind + (request.kind.group == "" ? "" : "." + request.kind.group)`+
+	` + (has(oldObject.metadata.namespace) ? '","namespace":"' + oldObject.metadata.namespace : "") + '","name":"' + oldObject.metadata.name + '"}'`, bindingVersion)
 
 func stateField(state State) string { return fmt.Sprintf(`"state":%q`, state) }
 
@@ -94,14 +99,19 @@ func (s *Set) condition(test clause) string {
 			test(keys, references, func(v side) string { return anyMarked(policies[key], v) })))
 	}
 	body := strings.Join(append(clauses, "false"), " || ")
+	always := func(side) string { return "true" }
 	if len(body) > maxCondition {
 		keys, references := conditionKeys(all, true)
-		body = test(keys, references, func(side) string { return "true" })
+		body = test(keys, references, always)
+	}
+	if len(body) > maxCondition {
+		body = test(Keys{labels: keySet{all: true}, annotations: keySet{all: true}}, true, always)
 	}
 	// Kubernetes' CEL has no way to name a value, but a comprehension over a list of one does that.
 	let := func(name, value, in string) string { return fmt.Sprintf("[%s].exists(%s, %s)", value, name, in) }
 	for _, v := range []side{after, before} {
 		body = let(v.defaultMark, fmt.Sprintf("%s.exists(k, %s)", v.annotations, defaultMarkTest), body)
+		body = let(v.referenceKinds, v.references+`.map(r, r.?kind.orValue(""))`, body)
 	}
 	body = fmt.Sprintf("size(na) + size(oa) + size(nl) + size(ol) + size(nr) + size(or) + size(nf) + size(of) > %d || %s", maxCompared, body)
 	for _, f := range [][4]string{{"annotations", "{}", "na", "oa"}, {"labels", "{}", "nl", "ol"}, {"ownerReferences", "[]", "nr", "or"}, {"finalizers", "[]", "nf", "of"}} {
@@ -133,11 +143,17 @@ func changes(keys Keys, references bool, labelPrefix string) []string {
 	differs := func(now, was, watched string) string {
 		return fmt.Sprintf("%[1]s.exists(k, (%[3]s) && !(k in %[2]s && %[2]s[k] == %[1]s[k])) || %[2]s.exists(k, !(k in %[1]s) && (%[3]s))", now, was, watched)
 	}
-	labels := "k in " + list(keys.labels.sorted())
+	among := func(keys keySet) string {
+		if keys.all {
+			return "true"
+		}
+		return "k in " + list(keys.sorted())
+	}
+	labels := among(keys.labels)
 	if labelPrefix != "" {
 		labels += fmt.Sprintf(" || k.startsWith(%q)", labelPrefix)
 	}
-	tests := []string{differs("na", "oa", defaultMarkTest+" || k in "+list(keys.annotations.sorted())), differs("nl", "ol", labels)}
+	tests := []string{differs("na", "oa", defaultMarkTest+" || "+among(keys.annotations)), differs("nl", "ol", labels)}
 	if references {
 		identity := `.map(r, r.?uid.orValue("") + r.?kind.orValue("") + r.?apiVersion.orValue(""))`
 		tests = append(tests, "nr"+identity+" != or"+identity)
@@ -152,7 +168,7 @@ func anyMarked(policies []*Ownership, v side) string {
 		terms := selectorTests(p, v)
 		switch {
 		case p.references:
-			terms = append(terms, fmt.Sprintf(`(%s || %s.exists(r, r.?kind.orValue("") == %q))`, v.defaultMark, v.references, p.OwnerKind.Kind))
+			terms = append(terms, fmt.Sprintf("(%s || %q in %s)", v.defaultMark, p.OwnerKind.Kind, v.referenceKinds))
 		case p.readsDefaultMark():
 			terms = append(terms, v.defaultMark)
 		}
