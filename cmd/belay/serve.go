@@ -62,6 +62,7 @@ stay registered when it stops; "belay uninstall" removes them.`,
 	f.StringVar(&opts.ClientName, "client-name", "", "accept only the client certificate with this name")
 	f.StringVar(&opts.HealthAddress, "health-bind-address", ":8081", "address of /healthz and /readyz")
 	f.StringVar(&opts.MetricsAddress, "metrics-bind-address", ":8443", `address of /metrics, behind Kubernetes authentication; "0" turns it off`)
+	f.StringVar(&opts.PprofAddress, "pprof-bind-address", "", "address of /debug/pprof, which has no authentication, so keep it on 127.0.0.1; off by default")
 	f.BoolVar(&opts.LeaderElect, "leader-elect", true, "run the controllers only on the replica that holds the Lease")
 	f.IntVar(&opts.Concurrency, "concurrency", 16, "patches and deletes in flight at once")
 	f.DurationVar(&opts.Drain, "drain", 5*time.Second, "how long to go on answering after SIGTERM")

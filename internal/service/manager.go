@@ -20,7 +20,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
@@ -59,9 +58,10 @@ func newManager(cfg *rest.Config, opts Options, serving *certs.Serving, router h
 		Client:                 client.Options{FieldOwner: write.FieldManager},
 		WebhookServer:          server,
 		HealthProbeBindAddress: opts.HealthAddress,
+		PprofBindAddress:       opts.PprofAddress,
 		Metrics: metricsserver.Options{
 			BindAddress: opts.MetricsAddress, SecureServing: true, TLSOpts: []func(*tls.Config){useCertificate(serving)},
-			FilterProvider: filters.WithAuthenticationAndAuthorization,
+			FilterProvider: admitScrapers,
 		},
 		LeaderElection:                opts.LeaderElect,
 		LeaderElectionID:              "belay",

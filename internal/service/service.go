@@ -29,8 +29,8 @@ type Options struct {
 	Local     bool
 	Namespace string
 
-	WebhookAddress, WebhookService, WebhookURL string
-	HealthAddress, MetricsAddress              string
+	WebhookAddress, WebhookService, WebhookURL  string
+	HealthAddress, MetricsAddress, PprofAddress string
 
 	CertDir, Certificate     string
 	ClientCAFile, ClientName string
