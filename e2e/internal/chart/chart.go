@@ -25,9 +25,12 @@ import (
 // Namespace is where Belay is installed.
 const Namespace = "belay-system"
 
-// SpareCases is a Helm flag that keeps the default TeardownPolicy off the cases'
-// namespaces. They bring their own policies, and some show the fault that it cures.
-const SpareCases = `--set-json=teardownPolicy.spec.namespaceSelector={"matchExpressions":[{"key":"example.com/case","operator":"DoesNotExist"}]}`
+// SpareCases is a Helm flag that confines the default TeardownPolicy to namespaces with
+// ProtectedLabel. The cases bring their own policies, and some show the fault that it cures.
+const SpareCases = `--set-json=teardownPolicy.spec.namespaceSelector={"matchLabels":{"` + ProtectedLabel + `":"true"}}`
+
+// ProtectedLabel, set to "true", keeps a namespace under the default policy despite SpareCases.
+const ProtectedLabel = "example.com/protected"
 
 func init() { utilruntime.Must(cmapi.AddToScheme(cluster.Scheme)) }
 

@@ -120,3 +120,11 @@ func (p *Process) failure(cause error) error {
 	tail := strings.Join(lines[max(0, len(lines)-10):], "\n")
 	return fmt.Errorf("%s: %w\n%s ends with:\n%s", filepath.Base(p.cmd.Path), cause, p.log, tail)
 }
+
+// Err says why a process that has ended failed. It is nil after status 0, and while the process runs.
+func (p *Process) Err() error {
+	if p.Running() || p.err == nil {
+		return nil
+	}
+	return p.failure(p.err)
+}

@@ -1,0 +1,108 @@
+package install
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+
+	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/e2e/internal/programs"
+)
+
+const chartDir = "../../config/chart"
+
+// helm runs a command that needs no cluster.
+func helm(t *testing.T, args ...string) (string, error) {
+	path, err := programs.Helm.Find(t.Context())
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	cmd := exec.CommandContext(t.Context(), path, args...)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%w: %s", err, &stderr)
+	}
+	return string(out), nil
+}
+
+// render decodes the chart's objects strictly, so that a misspelt field fails.
+func render(t *testing.T, flags ...string) (names []string, dashboard string) {
+	g := NewWithT(t)
+	out, err := helm(t, append([]string{"template", "any-name", chartDir, "--include-crds"}, flags...)...)
+	g.Expect(err).NotTo(HaveOccurred())
+	objects, err := cluster.Decode([]byte(out))
+	g.Expect(err).NotTo(HaveOccurred())
+	for _, obj := range objects {
+		names = append(names, obj.GetObjectKind().GroupVersionKind().Kind+"/"+obj.GetName())
+		if configMap, ok := obj.(*corev1.ConfigMap); ok {
+			dashboard = configMap.Data["belay.json"]
+		}
+	}
+	return names, dashboard
+}
+
+func TestChartRendersEverythingWithNoCluster(t *testing.T) {
+	names, _ := render(t)
+	NewWithT(t).Expect(names).To(ContainElements(
+		"CustomResourceDefinition/ownershippolicies.belay.dev", "CustomResourceDefinition/teardownpolicies.belay.dev",
+		"Issuer/belay-selfsigned", "Certificate/belay-ca", "Issuer/belay-ca", "Certificate/belay",
+		"MutatingWebhookConfiguration/belay", "ValidatingWebhookConfiguration/belay",
+		"Deployment/belay", "Service/belay", "PodDisruptionBudget/belay", "TeardownPolicy/default", "Job/belay-uninstall",
+	))
+}
+
+func TestChartRendersEveryOption(t *testing.T) {
+	g := NewWithT(t)
+	names, dashboard := render(t, hardened, "--values=testdata/extras.yaml")
+	g.Expect(names).To(ContainElements("ServiceMonitor/belay", "PrometheusRule/belay", "NetworkPolicy/belay", "ClusterRole/belay-extra"))
+	g.Expect(names).NotTo(ContainElement(HavePrefix("Issuer/")))
+	g.Expect(json.Valid([]byte(dashboard))).To(BeTrue())
+
+	names, _ = render(t, "--set=metrics.enabled=false,teardownPolicy.enabled=false,uninstallHook.enabled=false,podDisruptionBudget.enabled=false")
+	g.Expect(names).NotTo(ContainElement(MatchRegexp("metrics|uninstall|TeardownPolicy/|PodDisruptionBudget/")))
+}
+
+func TestChartRefusesBadValues(t *testing.T) {
+	for value, message := range map[string]string{
+		"replica=3":                                "replica",
+		"teardownPolicy.spec.mode=audit":           "Audit",
+		"teardownPolicy.spec.timeout=1d":           "timeout",
+		"certificate.issuerRef.kind=ClusterIssuer": "name",
+		"rbac.readAll=false":                       "needs teardownPolicy.spec.waitFor.kinds",
+		"webhook.client.name=kube-apiserver":       "needs webhook.client.caConfigMap",
+	} {
+		NewWithT(t).Expect(helm(t, "template", chartDir, "--set="+value)).Error().To(MatchError(ContainSubstring(message)), value)
+	}
+}
+
+func TestEveryAlertHasATestAndARunbookEntry(t *testing.T) {
+	g := NewWithT(t)
+	read := func(path string) string {
+		text, err := os.ReadFile(filepath.Join("../..", path))
+		g.Expect(err).NotTo(HaveOccurred())
+		return string(text)
+	}
+	alerts := regexp.MustCompile(`- alert: (\w+)`).FindAllStringSubmatch(read("config/chart/monitoring/alerts.yaml"), -1)
+	g.Expect(alerts).NotTo(BeEmpty())
+	for _, alert := range alerts {
+		g.Expect(read("config/testdata/alerts.yaml")).To(ContainSubstring("alertname: " + alert[1] + "\n"))
+		g.Expect(read("docs/monitoring.md")).To(ContainSubstring("\n### " + alert[1] + "\n"))
+	}
+}
+
+func TestKindSuiteStopsWithoutAContainerEngine(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), "make", "-f", "make/kind.mk", "e2e-kind")
+	cmd.Dir, cmd.Env = "../..", []string{"PATH=" + t.TempDir()}
+	out, err := cmd.CombinedOutput()
+	g := NewWithT(t)
+	g.Expect(err).To(HaveOccurred())
+	g.Expect(string(out)).To(ContainSubstring("kind needs a container engine"))
+}
