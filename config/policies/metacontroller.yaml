@@ -36,7 +36,7 @@ spec:
     owner.spec.resources.exists(rule, rule.apiVersion == 'v1' && rule.resource == 'namespaces' &&
       ['Labels', 'Annotations'].all(field,
         [namespaceObject.metadata[?field.lowerAscii()].orValue({})].all(actual,
-          [rule[?(field == 'Labels' ? 'labelSelector' : 'annotationSelector')].orValue({})].all(selector,
+          [dyn(rule[?(field == 'Labels' ? 'labelSelector' : 'annotationSelector')].orValue({}))].all(selector,
             selector[?('match' + field)].orValue({}).all(key, key in actual && actual[key] == selector['match' + field][key]) &&
             selector.?matchExpressions.orValue([]).all(e,
               e.operator == 'Exists' ? e.key in actual :

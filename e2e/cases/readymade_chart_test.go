@@ -3,6 +3,7 @@ package cases
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -31,7 +32,11 @@ func renderReadyMade(e *harness.Env, args ...string) []client.Object {
 	e.T.Helper()
 	helm, err := programs.Helm.Find(e.Ctx)
 	e.Must(err)
-	cmd := e.Command(helm, append([]string{"template", "belay", "../../config/chart", "--set=preflight=false", "--show-only=templates/policies.yaml"}, args...)...)
+	// Against a server Helm checks every template's kinds, and this one has no cert-manager.
+	chart := e.T.TempDir()
+	e.Must(os.CopyFS(chart, os.DirFS("../../config/chart")))
+	e.Must(os.Remove(filepath.Join(chart, "templates", "certificate.yaml")))
+	cmd := e.Command(helm, append([]string{"template", "belay", chart, "--set=preflight=false", "--show-only=templates/policies.yaml"}, args...)...)
 	var problems strings.Builder
 	cmd.Stderr = &problems
 	out, err := cmd.Output()
@@ -92,7 +97,7 @@ func TestReadyMadeSwitchKeepsItsRoleUntilThePolicyHasGone(t *testing.T) {
 	delete(role.Labels, cluster.AggregateLabel)
 	e.Create(role, policy)
 	upgrade := func() []client.Object {
-		return renderReadyMade(e, "--is-upgrade", "--dry-run=server", "--set=policies.reflector.enabled=true")
+		return renderReadyMade(e, "--is-upgrade", "--dry-run=server", "--take-ownership", "--set=policies.reflector.enabled=true")
 	}
 
 	e.Expect(upgrade()).To(ContainElement(And(HaveField("Name", role.Name), HaveField("Rules", role.Rules))))

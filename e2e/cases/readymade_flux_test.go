@@ -1,6 +1,8 @@
 package cases
 
 import (
+	"slices"
+
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -43,20 +45,21 @@ func fluxObjectsGoWithTheirNamespace(e *harness.Env) {
 	}
 	inherited := releaseRole(e, "inherited", release, ns)
 	inherited.Annotations = nil
+	kept := []client.Object{
+		harness.Annotated(releaseRole(e, "kept-in-capitals", release, ns), "helm.sh/resource-policy", "KEEP"),
+		harness.Annotated(releaseRole(e, "prune-annotation", release, ns), "kustomize.toolkit.fluxcd.io/prune", "disabled"),
+		harness.Labelled(releaseRole(e, "prune-label", release, ns), "kustomize.toolkit.fluxcd.io/prune", "disabled"),
+	}
 	staying := []client.Object{
 		inherited,
 		harness.Annotated(releaseRole(e, "kept", release, ns), "helm.sh/resource-policy", "keep"),
-		harness.Annotated(releaseRole(e, "kept-in-capitals", release, ns), "helm.sh/resource-policy", "KEEP"),
 		harness.Annotated(releaseRole(e, "hook", release, ns), "helm.sh/hook", "pre-install"),
-		harness.Annotated(releaseRole(e, "prune-annotation", release, ns), "kustomize.toolkit.fluxcd.io/prune", "disabled"),
-		harness.Labelled(releaseRole(e, "prune-label", release, ns), "kustomize.toolkit.fluxcd.io/prune", "disabled"),
 		harness.Labelled(releaseRole(e, "belay", release, ns), "app.kubernetes.io/name", "belay"),
 		installedBy(e.NewKind("Route", false).CRD(), release, ns),
 		installedBy(&corev1.Namespace{ObjectMeta: named}, release, ns),
 	}
-	e.Create(going...)
-	e.Create(staying...)
-	e.Bound(release, going...)
+	e.Create(slices.Concat(going, kept, staying)...)
+	e.Bound(release, slices.Concat(going, kept)...)
 	for name, spec := range map[string]string{
 		"suspended": `{suspend: true}`,
 		"remote":    `{kubeConfig: {secretRef: {name: elsewhere}}}`,
@@ -66,7 +69,7 @@ func fluxObjectsGoWithTheirNamespace(e *harness.Env) {
 		role := releaseRole(e, name, optedOut, ns)
 		e.Create(optedOut, role)
 		e.Bound(optedOut, role)
-		staying = append(staying, role)
+		kept = append(kept, role)
 	}
 
 	e.Delete(ns)
@@ -76,7 +79,8 @@ func fluxObjectsGoWithTheirNamespace(e *harness.Env) {
 	e.RemoveFinalizer(release, fluxFinalizer)
 
 	e.Gone(append(going, ns)...)
-	e.Stays(staying...)
+	e.Stays(slices.Concat(kept, staying)...)
+	keptOnRequest(e, kept...)
 }
 
 func fluxObjectsStayWithTheirWorkloads(e *harness.Env) {
@@ -93,4 +97,5 @@ func fluxObjectsStayWithTheirWorkloads(e *harness.Env) {
 
 	e.Gone(handedOver, home)
 	e.Stays(handedOverRole, elsewhereRole)
+	keptOnRequest(e, handedOverRole, elsewhereRole)
 }

@@ -2,6 +2,7 @@ package cases
 
 import (
 	"maps"
+	"slices"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -59,23 +60,22 @@ rules:
 	going := []client.Object{clone("synchronized", ns), clone("outlives-policy", ns), clone("on-create", secret)}
 	configClone := cloned(e, harness.ConfigMap(ns.Name, "settings"), config, ns, policy.GetName(), "synchronized")
 	ofRetired := cloned(e, harness.Secret(ns.Name, "of-retired"), secret, ns, retired.GetName(), "synchronized")
-	staying := []client.Object{
-		clone("once", ns), clone("once-by-default", ns), clone("removed-rule", ns), clone("on-delete", secret), clone("on-condition", secret), ofRetired,
+	kept := []client.Object{clone("once", ns), clone("once-by-default", ns), clone("removed-rule", ns), clone("on-delete", secret), clone("on-condition", secret), ofRetired}
+	unrelated := []client.Object{
 		cloned(e, harness.Secret(ns.Name, "of-other"), other, secret, policy.GetName(), "synchronized"),
 		harness.Labelled(cloned(e, harness.Secret(ns.Name, "of-namespaced-policy"), secret, ns, policy.GetName(), "synchronized"), "generate.kyverno.io/policy-namespace", ns.Name),
 	}
-	e.Create(staying...)
-	e.Create(append(going, configClone)...)
-	e.Bound(secret, append(going, ofRetired)...)
+	e.Create(slices.Concat(going, kept, unrelated, []client.Object{configClone})...)
+	e.Bound(secret, slices.Concat(going, kept)...)
 	e.Bound(config, configClone)
 
 	e.Delete(retired)
-	e.Stays(ofRetired)
 	e.Delete(secret)
 	e.Delete(config)
 
 	e.Gone(append(going, configClone, secret, config)...)
-	e.Stays(staying...)
+	e.Stays(slices.Concat(kept, unrelated)...)
+	keptOnRequest(e, kept...)
 }
 
 // Kyverno answers any change to a clone by copying the source again, so a

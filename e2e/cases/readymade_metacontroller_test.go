@@ -14,6 +14,7 @@ import (
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 var (
@@ -72,6 +73,7 @@ func attachmentsGoWithTheirDecorator(e *harness.Env) {
 	e.Eventually(stopped).Should(BeClosed())
 	e.Gone(decorator, config, account, restored)
 	e.Stays(others, disowned)
+	keptOnRequest(e, disowned)
 }
 
 func attachmentsGoWhenTheirNamespaceOptsOut(e *harness.Env) {
@@ -128,6 +130,9 @@ func attachmentsGoWhenTheirNamespaceOptsOut(e *harness.Env) {
 
 	e.Gone(going...)
 	e.Stays(staying...)
+	// They would also stay if keepWhile failed.
+	policy := &v1alpha1.OwnershipPolicy{ObjectMeta: metav1.ObjectMeta{Name: "metacontroller"}}
+	e.Expect(e.Counts(policy)()).To(And(HaveField("Unreadable", BeZero()), HaveField("Bound", BeNumerically(">=", len(staying)))))
 }
 
 func kubeflowAttachmentsGo(e *harness.Env) {

@@ -23,7 +23,9 @@ const readyMadeDir = "../../config/policies"
 // plane of their own. They share it, as they would share a cluster.
 func TestReadyMadePolicies(t *testing.T) {
 	e := harness.Own(t, harness.Options{})
-	e.Must(e.Cluster.InstallCRDs(e.Ctx, decoratorKind.CRD(), podDefaultKind.CRD(), kyvernoPolicyKind.CRD(), helmReleaseKind.CRD(), memcachedKind.CRD()))
+	// A group under k8s.io takes this annotation.
+	decorators := harness.Annotated(decoratorKind.CRD(), "api-approved.kubernetes.io", "unapproved, a stand-in")
+	e.Must(e.Cluster.InstallCRDs(e.Ctx, decorators, podDefaultKind.CRD(), kyvernoPolicyKind.CRD(), helmReleaseKind.CRD(), memcachedKind.CRD()))
 	var manifests []string
 	for _, name := range []string{"metacontroller", "kubeflow", "kyverno", "operator-lib", "reflector", "flux"} {
 		manifests = append(manifests, readyMadeText(t, name))
@@ -47,6 +49,40 @@ func TestReadyMadePolicies(t *testing.T) {
 	e.Run("Reflector's automatic mirrors go with their source", automaticMirrorsGoWithTheirSource)
 	e.Run("Flux's cluster-scoped objects go with their namespace", fluxObjectsGoWithTheirNamespace)
 	e.Run("Flux's objects stay while their workloads do", fluxObjectsStayWithTheirWorkloads)
+	e.Run("a policy whose role went first goes once that is back", policyGoesOnceItsRoleIsBack)
+}
+
+func policyGoesOnceItsRoleIsBack(e *harness.Env) {
+	kind := e.NewKind("Cache", false)
+	e.Install(kind)
+	file := decodeManifest(e.T, operatorLibFor(e.T, kind))
+	policy, role, roleAgain := file[0], file[1], file[1].DeepCopyObject().(client.Object)
+	ns := e.Namespace()
+	owner := kind.New(ns.Name, "cache")
+	child := dependentOf(harness.Secret(ns.Name, "password"), owner)
+	e.Create(role, policy, owner, child)
+	e.Bound(owner, child)
+
+	e.Delete(role)
+	e.Eventually(func() string {
+		answer, _ := e.Kubectl("", "auth", "can-i", "patch", kind.CRD().Name, "--as=system:serviceaccount:belay-system:belay")
+		return answer
+	}).Should(HavePrefix("no"))
+	e.Delete(policy)
+	e.Consistently(e.Live(policy)).Should(harness.BeTerminating())
+	e.Create(roleAgain)
+
+	e.Gone(policy)
+	e.Expect(e.Live(owner)()).To(harness.BeUnstamped())
+	e.Expect(e.Live(child)()).To(harness.BeUnstamped())
+}
+
+// keptOnRequest checks that keepIf was true for the children. They would also stay if it failed.
+func keptOnRequest(e *harness.Env, children ...client.Object) {
+	e.T.Helper()
+	for _, child := range children {
+		e.Eventually(e.Live(child)).Should(HaveField("Annotations", HaveKeyWithValue(v1alpha1.AnnotationBindings, ContainSubstring(`"state":"kept"`))), child.GetName())
+	}
 }
 
 func readyMadeText(t *testing.T, name string) string {
