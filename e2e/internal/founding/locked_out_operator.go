@@ -46,7 +46,7 @@ spec:
 		s.see("the operator's Role", s.state(&rbacv1.Role{ObjectMeta: rbac}), outcome{without: gone, with: present})
 		s.seeLasting("the operator's RoleBinding", s.state(&rbacv1.RoleBinding{ObjectMeta: rbac}), outcome{without: gone, with: present})
 		if s.WithBelay {
-			s.see("the namespace's conditions name", s.blames(ns, "invoices"), always("invoices"))
+			s.see("the namespace says it waits for", s.blames(ns, "invoices"), always("invoices"))
 		} else {
 			s.see("the operator's error", complaint(loop), outcome{without: "403 Forbidden"})
 		}
