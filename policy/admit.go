@@ -13,6 +13,18 @@ import (
 // it. Old is nil on a create. It binds and releases claims but never ends one,
 // and what it can't find out it leaves to [Set.Decide].
 func (s *Set) Admit(old, child *Object, c Cluster) (*Object, []string) {
+	out, warnings := s.admit(old, child, c)
+	// Finalizers that were put back in another order would make a new resourceVersion.
+	if old != nil && !slices.Equal(out.Finalizers, child.Finalizers) &&
+		slices.Equal(slices.Sorted(slices.Values(out.Finalizers)), slices.Sorted(slices.Values(old.Finalizers))) {
+		ordered := *out
+		ordered.Finalizers = old.Finalizers
+		return &ordered, warnings
+	}
+	return out, warnings
+}
+
+func (s *Set) admit(old, child *Object, c Cluster) (*Object, []string) {
 	if child.Terminating() || !s.InForce(child.Kind) {
 		return child, nil
 	}
@@ -36,7 +48,7 @@ func (s *Set) Admit(old, child *Object, c Cluster) (*Object, []string) {
 		return s.restore(old, child, stored), []string{"not stamped yet: " + err.Error()}
 	}
 	f.inherit(old, stored)
-	if len(f.unreadable) > 0 && len(stored.Claims) == 0 {
+	if f.unstampable() {
 		return stamp(child, f.careful(), false), f.unreadable
 	}
 	f.ties = slices.DeleteFunc(f.ties, func(t *tie) bool { return !f.admit(t) })
@@ -57,12 +69,21 @@ func (f *family) inherit(old *Object, stored Binding) {
 	incoming, _ := ReadBinding(f.child)
 	switch {
 	case old == nil && incoming.issuedFor(f.child):
-		// A restore. Its UIDs are stale, but the states that only ever keep a child still hold.
-		incoming.Claims = slices.DeleteFunc(incoming.Claims, func(c Claim) bool { return c.State != Kept && c.State != Copied && c.State != Ended })
+		incoming.Claims = restorable(incoming)
 		f.recall(incoming)
 	case old == nil || !incoming.issuedFor(old):
 		f.markCopies(incoming)
 	}
+}
+
+// restorable lists the claims that outlast a restore. Their UIDs are stale, but states that never delete a child still hold.
+func restorable(backup Binding) []Claim {
+	return slices.DeleteFunc(backup.Claims, func(c Claim) bool { return c.State != Kept && c.State != Copied && c.State != Ended })
+}
+
+// unstampable says whether an unreadable mark keeps a child, not stamped before, from being stamped now.
+func (f *family) unstampable() bool {
+	return len(f.unreadable) > 0 && !slices.ContainsFunc(f.ties, func(t *tie) bool { return t.stored && t.State != Copied })
 }
 
 // careful lists the claims whose loss could later let the child be deleted.
@@ -71,13 +92,14 @@ func (f *family) careful() []Claim {
 }
 
 // restore gives the child its stored stamps back, for when new ones can't be
-// issued. Another object's binding stays on a new one: it marks a copy.
+// issued. Another object's binding stays on one that had none: it marks a copy.
 func (s *Set) restore(old, child *Object, stored Binding) *Object {
+	incoming, _ := ReadBinding(child)
+	if len(stored.Claims) == 0 && len(incoming.Claims) > 0 && !incoming.issuedFor(child) {
+		return child
+	}
 	if old == nil {
-		if incoming, _ := ReadBinding(child); len(incoming.Claims) > 0 && !incoming.issuedFor(child) {
-			return child
-		}
-		return stamp(child, nil, false)
+		return stamp(child, restorable(incoming), false)
 	}
 	if len(stored.Claims) > 0 && !stored.issuedFor(old) {
 		return child.withAnnotation(v1alpha1.AnnotationBindings, old.Annotations[v1alpha1.AnnotationBindings])

@@ -100,7 +100,7 @@ func (s *Set) decide(child *Object, c Cluster, when Circumstances) (Decision, er
 	if err != nil {
 		return unchanged, err
 	}
-	if storedErr != nil && slices.ContainsFunc(f.ties, f.enforced) {
+	if storedErr != nil && len(f.concerned()) > 0 {
 		return Decision{Want: child, Problems: []string{storedErr.Error()}, Policies: f.concerned()}, nil
 	}
 	if stored.issuedFor(child) {
@@ -111,7 +111,7 @@ func (s *Set) decide(child *Object, c Cluster, when Circumstances) (Decision, er
 	if len(f.ties) == 0 && len(f.unreadable) == 0 && !child.Stamped() {
 		return unchanged, nil
 	}
-	if len(f.unreadable) > 0 && !slices.ContainsFunc(f.ties, func(t *tie) bool { return t.stored && t.State != Copied }) {
+	if f.unstampable() {
 		return Decision{Want: stamp(child, f.careful(), false), Problems: f.unreadable, Policies: f.concerned()}, nil
 	}
 	d := &deliberation{family: f, Circumstances: when, problems: f.unreadable}
@@ -210,9 +210,13 @@ func (d *deliberation) inTerminatingNamespace() bool {
 // endClaims records the claims that end on a child that stays.
 func (d *deliberation) endClaims() {
 	outlives := slices.ContainsFunc(d.ties, func(t *tie) bool { return t.marked && !t.native && !t.ending && t.State != Ended })
+	open := slices.ContainsFunc(d.ties, func(t *tie) bool { return t.marked && !t.ending && t.State != Ended })
 	d.ties = slices.DeleteFunc(d.ties, func(t *tie) bool {
 		switch {
 		case !t.ending || t.State == Pending:
+		case t.keepIfFailed && open:
+			// It is never asked again, and must not count as false when the other claims end.
+			t.end(Kept)
 		case t.pruning && t.State.Binds():
 			t.end(Pruned)
 		case t.native && outlives:

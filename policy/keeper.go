@@ -46,7 +46,7 @@ func (d *deliberation) keptBy(t *tie) string {
 func (t *tie) keeps() string {
 	switch t.State {
 	case Kept:
-		return fmt.Sprintf("its owner %s was deleted with --cascade=orphan, or keepIf was true", t.Owner)
+		return fmt.Sprintf("its owner %s was deleted with --cascade=orphan, or keepIf was true or failed", t.Owner)
 	case Copied:
 		return "it is a copy of another object"
 	case Pending:

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -69,12 +70,16 @@ func (d *deliberation) lapsed(t *tie, confirmed bool) (bool, error) {
 			return false, err
 		}
 		keep, err := p.keepWhile.holds(d.cluster, in)
-		if errors.As(err, &evalError{}) {
+		switch failed := errors.As(err, &evalError{}); {
+		case failed && t.State == Pruned:
+			// The owner lives, and may want the child again.
+			t.doubt = cmp.Or(t.doubt, policyError(p, err))
+			return false, nil
+		case failed:
 			// This stops prunes only: the owner's deletion doesn't depend on it.
 			d.problems = append(d.problems, policyError(p, err).Error())
-			return t.State == Pruned, nil
-		}
-		if keep || err != nil {
+			return false, nil
+		case keep || err != nil:
 			return false, err
 		}
 	}

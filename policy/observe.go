@@ -257,7 +257,7 @@ func (d *deliberation) keepIf(t *tie, owner *Object) (bool, error) {
 			keep, err = p.keepIf.holds(d.cluster, in)
 		}
 		if errors.As(err, &evalError{}) {
-			t.doubt = cmp.Or(t.doubt, policyError(p, err))
+			t.doubt, t.keepIfFailed = cmp.Or(t.doubt, policyError(p, err)), true
 		} else if keep || err != nil {
 			return keep, err
 		}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 )
 
@@ -39,6 +40,9 @@ func (d *deliberation) sharedKeys(of func(*tie) bool) ([]string, error) {
 			if !t.ending {
 				// A remaining owner may have just taken the key over.
 				live, err := d.cluster.Read(Mark{Ref: t.Owner, UID: t.UID})
+				if errors.Is(err, ErrNotServed) {
+					return nil, evalError{fmt.Errorf("%s: %w", t.mark, err)}
+				}
 				if err != nil {
 					return nil, err
 				}

@@ -22,8 +22,9 @@ type tie struct {
 	native   bool
 	stored   bool
 	// doubt is why the tie can't be evaluated, and so can't take its child along.
-	doubt error
-	owner *Object
+	doubt        error
+	keepIfFailed bool
+	owner        *Object
 	// departing: the owner's deletion has begun. ending: the claim ends now.
 	departing, ending bool
 	// pruning says that it ends without anyone having deleted the owner.
@@ -174,18 +175,33 @@ func (f *family) marked(claim Claim) (ties []*tie) {
 	return ties
 }
 
-// recall gives the ties the states that the child's own binding records.
+// recall gives the ties the states that the child's own binding records. Where
+// two marks name one owner, each has its own claim: a mark by name may have
+// moved on to a successor. A new mark for a known owner shares the other's state.
 func (f *family) recall(stored Binding) {
-	for _, claim := range stored.Claims {
-		ties := f.marked(claim)
-		for _, t := range ties {
-			// Where two marks name one owner, each has its own claim.
-			if !t.stored || t.State == Pending || claim.State == Kept || claim.State == Copied {
+	take := func(claim Claim, fits func(*tie) bool) bool {
+		for _, t := range f.marked(claim) {
+			if fits(t) {
 				t.Claim, t.stored = claim, true
+				return true
 			}
 		}
-		if len(ties) == 0 {
+		return false
+	}
+	vacant := func(t *tie) bool { return !t.stored }
+	left := slices.DeleteFunc(slices.Clone(stored.Claims), func(claim Claim) bool {
+		return take(claim, func(t *tie) bool { return vacant(t) && slices.Equal(f.policyNames(t), claim.Policies) })
+	})
+	for _, claim := range left {
+		if len(f.marked(claim)) == 0 {
 			f.recallUnmarked(claim)
+		} else if !take(claim, vacant) && (claim.State == Kept || claim.State == Copied) {
+			take(claim, func(*tie) bool { return true })
+		}
+	}
+	for _, claim := range stored.Claims {
+		if claim.State != Pending {
+			take(claim, vacant)
 		}
 	}
 }

@@ -1,0 +1,140 @@
+package policy_test
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+const manyKinds = `owner: {namespaceSelector: {}}, children: {kinds: [{kind: Secret}, {kind: Namespace}, {kind: ServiceAccount},
+  {group: example.com, kind: Widget}, {group: apiextensions.k8s.io, kind: CustomResourceDefinition}]}`
+
+var ofA = marked("Widget/shop/a")
+
+func (w *world) cascade(owner *policy.Object) policy.Cascade {
+	return w.set.Cascade(owner, slices.Collect(maps.Values(w.objects)), w, w.now)
+}
+
+func names(steps []policy.Step) []string {
+	var out []string
+	for _, step := range steps {
+		out = append(out, step.Child.Name)
+	}
+	return out
+}
+
+func TestCascadeGoesInWaves(t *testing.T) {
+	s := newScene(t, manyKinds+", timeout: 10m")
+	access, space, plain := s.create(account, "access", ofA), s.create(policy.KindNamespace, "space", ofA), s.create(secret, "plain", ofA)
+	inside, shared := s.create(secret, "space/inside", ofA), s.create(secret, "shared", marked("Widget/a, Widget/b"))
+	owner := s.terminate(s.a)
+	c := s.cascade(owner)
+	s.Expect(names(c.Now)).To(ConsistOf("plain", "shared"))
+	s.Expect(names(c.Later)).To(Equal([]string{"space", "access"}))
+	s.Expect(names(c.Awaited)).To(ConsistOf("inside"))
+	s.Expect(c.Deadline).To(BeZero())
+
+	s.stays(shared, "a:ended b:bound")
+	s.now = s.now.Add(time.Minute)
+	s.terminate(plain, finalized("example.com/slow"))
+	c = s.cascade(owner)
+	s.Expect(c.Now).To(BeEmpty())
+	s.Expect(c.Deadline).To(Equal(epoch.Add(11 * time.Minute)))
+
+	s.remove(plain)
+	s.Expect(names(s.cascade(owner).Now)).To(ConsistOf("space"))
+	s.terminate(space)
+	s.Expect(s.cascade(owner).Now).To(BeEmpty())
+	s.remove(inside)
+	s.remove(space)
+	s.Expect(names(s.cascade(owner).Now)).To(ConsistOf("access"))
+	s.remove(access)
+	s.Expect(s.cascade(owner).Done()).To(BeTrue())
+}
+
+func TestCascadeKeepsAccessWhileAnEarlierChildIsUndecided(t *testing.T) {
+	s := newScene(t, manyKinds, "owner: {group: example.com, kind: Gadget}")
+	other := s.add(gadget, "g")
+	child := s.child("Widget/a, Gadget/g")
+	s.create(account, "access", ofA)
+	s.remove(other)
+	s.stays(child, "a:bound g:ended")
+	s.failing[gadget] = true
+	c := s.cascade(s.terminate(s.a))
+	s.Expect(c.Err).To(MatchError(errDown))
+	s.Expect(names(c.Undecided)).To(ConsistOf("child"))
+	s.Expect(c.Now).To(BeEmpty())
+}
+
+func TestNoClockRunsOnAHold(t *testing.T) {
+	s := newScene(t, "childFinalizer: Hold, deleteChildren: Immediately")
+	s.terminate(s.child("Widget/a"))
+	c := s.cascade(s.terminate(s.a, finalized("example.com/operator")))
+	s.Expect(c.Awaited).To(HaveLen(1))
+	s.Expect(c.Deadline).To(BeZero())
+}
+
+func TestCyclesFinish(t *testing.T) {
+	t.Run("two owners of each other", func(t *testing.T) {
+		s := newScene(t, manyKinds)
+		s.update(s.a, marked("Widget/b"))
+		s.update(s.b, ofA)
+		a := s.terminate(s.a, finalized(v1alpha1.FinalizerCascade))
+		s.Expect(names(s.cascade(a).Now)).To(ConsistOf("b"))
+		s.Expect(s.cascade(s.terminate(s.b, finalized(v1alpha1.FinalizerCascade))).Done()).To(BeTrue())
+	})
+	t.Run("an owner in its own child namespace", func(t *testing.T) {
+		s := newScene(t, manyKinds)
+		shop := s.update(draft(policy.KindNamespace, "shop"), ofA)
+		a := s.terminate(s.a)
+		s.Expect(names(s.cascade(a).Now)).To(ConsistOf("shop"))
+		s.terminate(shop)
+		s.Expect(s.cascade(a).Done()).To(BeTrue())
+	})
+	t.Run("an owner of its own CRD", func(t *testing.T) {
+		s := newScene(t, manyKinds)
+		definition := s.update(draft(policy.KindDefinition, "widgets.example.com"), ofA)
+		a := s.terminate(s.a)
+		s.Expect(names(s.cascade(a).Now)).To(ConsistOf(definition.Name))
+		s.now = s.now.Add(time.Second)
+		s.terminate(definition)
+		s.Expect(s.cascade(a).Done()).To(BeTrue())
+	})
+}
+
+func TestNamespaceStaysForWhatMustStayInside(t *testing.T) {
+	for name, c := range map[string]struct {
+		inside []edit
+		stays  bool
+	}{
+		"no child":                {[]edit{annotated(keepKey, "true")}, false},
+		"a child of its owner":    {[]edit{ofA}, false},
+		"a child of one inside":   {[]edit{marked("Widget/local")}, false},
+		"a kept child":            {[]edit{ofA, annotated(keepKey, "true")}, true},
+		"another owner's child":   {[]edit{marked("Widget/shop/b")}, true},
+		"a pending child":         {[]edit{marked("Widget/shop/late")}, true},
+		"a child that is unclear": {[]edit{marked("?")}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, manyKinds)
+			space := s.create(policy.KindNamespace, "space", ofA)
+			s.add(widget, "space/local")
+			s.create(secret, "space/inside", c.inside...)
+			s.terminate(s.a)
+			s.failing[secret] = true
+			s.waits(space)
+			clear(s.failing)
+			if c.stays {
+				s.Expect(s.stays(space, "a:ended").Reason).To(HavePrefix("deleting it would take Secret/space/inside, but "))
+			} else {
+				s.goes(space)
+			}
+		})
+	}
+}
