@@ -45,6 +45,8 @@ stay registered when it stops; "belay uninstall" removes them.`,
 			}
 			ctrllog.SetLogger(log)
 			klog.SetLogger(log)
+			// net/http reports failed handshakes through the standard logger.
+			slog.SetDefault(slog.New(logr.ToSlogHandler(log)))
 			return service.Run(cmd.Context(), cfg, opts, log)
 		},
 	}

@@ -85,7 +85,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", follower.Check),
 		mgr.AddReadyzCheck("certificate", serving.Check),
-		mgr.AddReadyzCheck("webhooks", mgr.GetWebhookServer().StartedChecker()),
+		mgr.AddReadyzCheck("webhooks", listening(mgr.GetWebhookServer(), serving)),
 		mgr.AddReadyzCheck("running", func(*http.Request) error { return ctx.Err() }),
 	); err != nil {
 		return err
