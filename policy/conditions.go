@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
@@ -33,24 +34,38 @@ var (
 
 // StampCondition is true for a write that gives an object a mark or a stamp, or changes either.
 func (s *Set) StampCondition() string {
-	return "!has(object.metadata.deletionTimestamp) && " + s.condition(func(keys Keys, references bool, marked func(side) string) string {
-		stamped := func(v side) string {
-			return fmt.Sprintf("%q in %s || %q in %s || %s.exists(k, k.startsWith(%q)) || %q in %s", v1alpha1.AnnotationBindings, v.annotations,
-				v1alpha1.LabelManaged, v.labels, v.labels, v1alpha1.LabelOwnerPrefix, v1alpha1.FinalizerChild, v.finalizers)
-		}
+	stamped := func(v side) string {
+		return fmt.Sprintf("%q in %s || %q in %s || %s.exists(k, k.startsWith(%q)) || %q in %s", v1alpha1.AnnotationBindings, v.annotations,
+			v1alpha1.LabelManaged, v.labels, v.labels, v1alpha1.LabelOwnerPrefix, v1alpha1.FinalizerChild, v.finalizers)
+	}
+	create := s.condition(maxCondition/3, func(_ Keys, _ bool, marked func(side) string) string {
+		return fmt.Sprintf("(%s || %s)", marked(after), stamped(after))
+	})
+	update := s.condition(maxCondition*2/3, func(keys Keys, references bool, marked func(side) string) string {
 		keys.annotations.add(v1alpha1.AnnotationBindings)
 		keys.labels.add(v1alpha1.LabelManaged)
 		changed := changes(keys, references, v1alpha1.LabelOwnerPrefix)
 		for _, finalizer := range []string{v1alpha1.FinalizerChild, v1alpha1.FinalizerCascade} {
 			changed = append(changed, fmt.Sprintf("(%[1]q in nf) != (%[1]q in of)", finalizer))
 		}
-		return fmt.Sprintf("(oldObject == null || %s) && (%s || %s || %s)", strings.Join(changed, " || "), marked(after), stamped(after), stamped(before))
+		return fmt.Sprintf("(%s) && (%s || %s || %s)", strings.Join(changed, " || "), marked(after), stamped(after), stamped(before))
 	})
+	return fmt.Sprintf("!has(object.metadata.deletionTimestamp) && (oldObject == null ? %s : %s && %s)",
+		create, touches("annotations", "labels", "ownerReferences", "finalizers"), update)
+}
+
+// touches tests whether an update changes any of these fields. Most change none, and pay for nothing more.
+func touches(fields ...string) string {
+	tests := make([]string, len(fields))
+	for i, field := range fields {
+		tests[i] = fmt.Sprintf("object.metadata.?%[1]s != oldObject.metadata.?%[1]s", field)
+	}
+	return "(" + strings.Join(tests, " || ") + ")"
 }
 
 // GuardCondition is true for an update that [Set.Guard] may refuse, by someone who may not delete the object.
 func (s *Set) GuardCondition() string {
-	return s.condition(func(keys Keys, references bool, marked func(side) string) string {
+	return touches("annotations", "labels", "ownerReferences") + " && " + s.condition(maxCondition, func(keys Keys, references bool, marked func(side) string) string {
 		keys.annotations.add(v1alpha1.AnnotationKeep)
 		keys.annotations.add(v1alpha1.AnnotationHelmPolicy)
 		// A dispatcher that replaces the whole object drops the binding, and must get through while
@@ -79,7 +94,7 @@ func stateField(state State) string { return fmt.Sprintf(`"state":%q`, state) }
 // clause makes the condition for kinds that share their policies.
 type clause func(keys Keys, references bool, marked func(side) string) string
 
-func (s *Set) condition(test clause) string {
+func (s *Set) condition(limit int, test clause) string {
 	kinds, policies := map[string][]string{}, map[string][]*Ownership{}
 	var all []*Ownership
 	for _, kind := range s.ChildKinds() {
@@ -100,23 +115,43 @@ func (s *Set) condition(test clause) string {
 	}
 	body := strings.Join(append(clauses, "false"), " || ")
 	always := func(side) string { return "true" }
-	if len(body) > maxCondition {
+	if len(body) > limit {
 		keys, references := conditionKeys(all, true)
 		body = test(keys, references, always)
 	}
-	if len(body) > maxCondition {
+	if len(body) > limit {
 		body = test(Keys{labels: keySet{all: true}, annotations: keySet{all: true}}, true, always)
 	}
-	// Kubernetes' CEL has no way to name a value, but a comprehension over a list of one does that.
-	let := func(name, value, in string) string { return fmt.Sprintf("[%s].exists(%s, %s)", value, name, in) }
-	for _, v := range []side{after, before} {
-		body = let(v.defaultMark, fmt.Sprintf("%s.exists(k, %s)", v.annotations, defaultMarkTest), body)
-		body = let(v.referenceKinds, v.references+`.map(r, r.?kind.orValue(""))`, body)
+	return define(body)
+}
+
+// define gives a condition those variables that it uses, since each costs the API server time on every write.
+func define(body string) string {
+	uses := func(name string) bool {
+		return slices.Contains(strings.FieldsFunc(body, func(r rune) bool { return !unicode.IsLetter(r) }), name)
 	}
-	body = fmt.Sprintf("size(na) + size(oa) + size(nl) + size(ol) + size(nr) + size(or) + size(nf) + size(of) > %d || %s", maxCompared, body)
+	// Kubernetes' CEL has no way to name a value, but a comprehension over a list of one does that.
+	let := func(name, value string) {
+		if uses(name) {
+			body = fmt.Sprintf("[%s].exists(%s, %s)", value, name, body)
+		}
+	}
+	var sizes []string
+	for _, v := range []side{after, before} {
+		let(v.defaultMark, fmt.Sprintf("%s.exists(k, %s)", v.annotations, defaultMarkTest))
+		let(v.referenceKinds, v.references+`.map(r, r.?kind.orValue(""))`)
+		for _, name := range []string{v.annotations, v.labels, v.references, v.finalizers} {
+			if uses(name) {
+				sizes = append(sizes, "size("+name+")")
+			}
+		}
+	}
+	if len(sizes) > 0 {
+		body = fmt.Sprintf("%s > %d || %s", strings.Join(sizes, " + "), maxCompared, body)
+	}
 	for _, f := range [][4]string{{"annotations", "{}", "na", "oa"}, {"labels", "{}", "nl", "ol"}, {"ownerReferences", "[]", "nr", "or"}, {"finalizers", "[]", "nf", "of"}} {
-		body = let(f[2], fmt.Sprintf("dyn(object.metadata.?%s.orValue(%s))", f[0], f[1]), body)
-		body = let(f[3], fmt.Sprintf("dyn(oldObject == null ? %[2]s : oldObject.metadata.?%[1]s.orValue(%[2]s))", f[0], f[1]), body)
+		let(f[2], fmt.Sprintf("dyn(object.metadata.?%s.orValue(%s))", f[0], f[1]))
+		let(f[3], fmt.Sprintf("dyn(oldObject == null ? %[2]s : oldObject.metadata.?%[1]s.orValue(%[2]s))", f[0], f[1]))
 	}
 	return body
 }
