@@ -143,7 +143,7 @@ func (c Claim) wellFormed() bool {
 		return true
 	}
 	return slices.Contains([]State{Bound, Ended, Kept, Orphaned, Pruned, Contested}, c.State) &&
-		c.Owner.Name != "" && !strings.ContainsAny(c.Owner.Name, "/%") && uidForm.MatchString(string(c.UID)) &&
+		c.Owner.Name != "" && !strings.ContainsAny(c.Owner.Name, "/%") && isUID(string(c.UID)) &&
 		(c.State != Orphaned || !c.Since.IsZero())
 }
 

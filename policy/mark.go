@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -33,7 +32,19 @@ func (m Mark) String() string {
 
 const markForm = "write Kind[.group]/[namespace/]name, such as ConfigMap/shop/source"
 
-var kindForm = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]{0,62}(\.[A-Za-z0-9.-]{1,253})?$`)
+const alphanumerics = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+// madeOf says whether text has from one to so many characters, all from a set.
+// A regular expression that counts so far is large and slow, and every admission would pay for it.
+func madeOf(text string, longest int, set string) bool {
+	return text != "" && len(text) <= longest && strings.TrimLeft(text, set) == ""
+}
+
+// isKind says whether text has the form Kind[.group].
+func isKind(text string) bool {
+	kind, group, grouped := strings.Cut(text, ".")
+	return madeOf(kind, 63, alphanumerics+"-") && unicode.IsLetter(rune(kind[0])) && (!grouped || madeOf(group, 253, alphanumerics+".-"))
+}
 
 func isDefaultMark(key string) bool {
 	suffix, ok := strings.CutPrefix(key, v1alpha1.AnnotationOwner)
@@ -70,7 +81,7 @@ func (s *Set) defaultMarks(child *Object) (marks []Mark, problems []string) {
 
 func (s *Set) parseMark(entry string, child *Object) (Ref, error) {
 	written, rest, ok := strings.Cut(entry, "/")
-	if written = strings.TrimSpace(written); !ok || !kindForm.MatchString(written) {
+	if written = strings.TrimSpace(written); !ok || !isKind(written) {
 		return Ref{}, errors.New("it doesn't begin with a kind and a slash")
 	}
 	kind, err := s.resolveKind(written)

@@ -133,14 +133,17 @@ func (s *Set) follow(l locator, child *Object) (ref Ref, ok bool, err error) {
 	return ref, true, nil
 }
 
-var uidForm = regexp.MustCompile(`^[0-9a-f]([0-9a-f-]{0,61}[0-9a-f])?$`)
+// isUID says whether text is hexadecimal digits and inner hyphens, short enough for a label's key.
+func isUID(text string) bool {
+	return madeOf(text, 63, "0123456789abcdef-") && text[0] != '-' && text[len(text)-1] != '-'
+}
 
 // sourceMark reads the mark of a policy that names its own sources.
 func (s *Set) sourceMark(p *Ownership, child *Object) (mark Mark, ok bool, err error) {
 	switch {
 	case p.uid != nil:
 		text := strings.ToLower(p.uid.text(child))
-		if text != "" && !uidForm.MatchString(text) {
+		if text != "" && !isUID(text) {
 			return Mark{}, false, fmt.Errorf("%s: can't read %.60q; write the owner's metadata.uid", p.uid, text)
 		}
 		return Mark{Ref: Ref{Kind: p.OwnerKind}, UID: types.UID(text)}, text != "", nil

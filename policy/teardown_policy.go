@@ -81,14 +81,12 @@ func compileTeardown(stored *v1alpha1.TeardownPolicy) *TeardownPolicy {
 	return p
 }
 
-var globForm = regexp.MustCompile(`^[A-Za-z0-9*?/._:-]{1,317}$`)
-
 // compileGlobs makes one expression of globs in which * is any text and ? one character; nil if there are none.
 func compileGlobs(globs []string, path *field.Path, errs *field.ErrorList) *regexp.Regexp {
 	checkList(globs, path, errs)
 	var alternatives []string
 	for i, glob := range globs {
-		if !globForm.MatchString(glob) {
+		if !madeOf(glob, 317, alphanumerics+"*?/._:-") {
 			*errs = append(*errs, field.Invalid(path.Index(i), glob, "must be a finalizer's name, in which * stands for any text and ? for one character"))
 			continue
 		}
