@@ -20,6 +20,7 @@ import (
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/queue"
 	"belay.dev/belay/internal/report"
+	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -55,6 +56,7 @@ type controller struct {
 
 	// Only the one worker uses the rest.
 	rights     rights
+	asked      map[policy.Right]verdict
 	registered bool
 	probed     string
 	// reported has the policies that have metrics.
@@ -91,6 +93,7 @@ func (c *controller) reconcile(ctx context.Context, _ struct{}) (time.Duration, 
 	if c.refused.Swap(false) || len(c.rights) > maxRemembered {
 		clear(c.rights)
 	}
+	c.asked = map[policy.Right]verdict{}
 	var probe client.Object
 	if len(view.Set.Teardowns) > 0 {
 		probe = view.Set.Teardowns[0].TeardownPolicy

@@ -39,13 +39,10 @@ func (c *controller) missing(ctx context.Context, of client.Object, needed []pol
 		q := question{fmt.Sprint(of.GetUID(), of.GetGeneration()), right}
 		v, known := c.rights[q]
 		if !known || !v.allowed && time.Since(v.at) >= recheckDenied {
-			review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Group: right.Resource.Group, Resource: right.Resource.Resource, Verb: right.Verb},
-			}}
-			if err := c.client.Create(ctx, review); err != nil {
-				return "", fmt.Errorf("checking Belay's rights: %w", err)
+			var err error
+			if v, err = c.ask(ctx, right); err != nil {
+				return "", err
 			}
-			v = verdict{review.Status.Allowed, time.Now()}
 			c.rights[q] = v
 		}
 		if !v.allowed {
@@ -56,4 +53,19 @@ func (c *controller) missing(ctx context.Context, of client.Object, needed []pol
 		return "", nil
 	}
 	return fmt.Sprintf("Belay may not %s; grant that in a ClusterRole labelled belay.dev/aggregate-to-belay=true, which `belay check -f FILE --rbac` prints", strings.Join(lacking, ", ")), nil
+}
+
+// ask asks the API server once in each run, however many policies need the right.
+func (c *controller) ask(ctx context.Context, right policy.Right) (verdict, error) {
+	if v, ok := c.asked[right]; ok {
+		return v, nil
+	}
+	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Group: right.Resource.Group, Resource: right.Resource.Resource, Verb: right.Verb},
+	}}
+	if err := c.client.Create(ctx, review); err != nil {
+		return verdict{}, fmt.Errorf("checking Belay's rights: %w", err)
+	}
+	c.asked[right] = verdict{review.Status.Allowed, time.Now()}
+	return c.asked[right], nil
 }
