@@ -16,16 +16,17 @@ import (
 func TestWithBelay(t *testing.T) {
 	e := harness.Own(t, harness.Options{})
 	sideBySide(e, "running", map[string]func(*harness.Env){
-		"why explains a hold":          whyExplainsAHold,
-		"why explains a cascade":       whyExplainsACascade,
-		"why explains a held child":    whyExplainsAHeldChild,
-		"tree shows both ties":         treeShowsBothTies,
-		"plan of an owner":             planOfAnOwner,
-		"plan of an orphaning":         planOfAnOrphaning,
-		"plan of a namespace":          planOfANamespace,
-		"plan of a CRD":                planOfACRD,
-		"plan of a policy":             planOfAPolicy,
-		"check agrees with the server": checkAgreesWithTheServer,
+		"why explains a hold":            whyExplainsAHold,
+		"why explains a cascade":         whyExplainsACascade,
+		"why explains a held child":      whyExplainsAHeldChild,
+		"tree shows both ties":           treeShowsBothTies,
+		"plan of an owner":               planOfAnOwner,
+		"plan of an orphaning":           planOfAnOrphaning,
+		"plan of children that go later": planOfChildrenThatGoLater,
+		"plan of a namespace":            planOfANamespace,
+		"plan of a CRD":                  planOfACRD,
+		"plan of a policy":               planOfAPolicy,
+		"check agrees with the server":   checkAgreesWithTheServer,
 	})
 	// These need the policies to hold still, or stop Belay.
 	t.Run("orphans", func(t *testing.T) { orphansAreListedAndDeleted(e.Within(t)) })

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -124,6 +125,22 @@ func planOfAnOwner(e *harness.Env) {
 	f.comesTrue(e, objects)
 }
 
+func planOfChildrenThatGoLater(e *harness.Env) {
+	late, audit := e.Ownership(harness.Widgets, harness.Secrets), e.Ownership(harness.Widgets, harness.ConfigMaps)
+	late.Spec.DeleteChildren, audit.Spec.Mode = v1alpha1.DeleteAfterOwner, v1alpha1.ModeAudit
+	e.Apply(late, audit)
+	home := e.Namespace().Name
+	owner := stuckWidget(e, home, "owner", "someone")
+	objects := []client.Object{harness.Marked(harness.Secret(home, "late"), e.Mark(owner)), harness.Marked(harness.ConfigMap(home, "audited"), e.Mark(owner))}
+	e.Create(objects...)
+	e.Bound(owner, objects[0])
+
+	f := planned(e, "widget/owner", "-n", home)
+	e.Expect(f.actions(objects)).To(Equal(map[string]string{"late": "delete", "audited": "keep"}))
+	e.Delete(owner)
+	f.comesTrue(e, append(objects, owner))
+}
+
 func planOfAnOrphaning(e *harness.Env) {
 	e.Apply(e.Ownership(harness.Widgets, harness.Secrets))
 	home := e.Namespace().Name
@@ -210,4 +227,9 @@ func planOfAPolicy(e *harness.Env) {
 	e.Expect(plan().of(wanted).Action).To(Equal("release"))
 
 	f.comesTrue(e, objects)
+
+	e.Create(harness.Marked(harness.Secret(home, "dropped"), e.Mark(owner)))
+	e.Eventually(func() map[string]orphan { return orphansIn(e, home) }).WithPolling(2 * time.Second).Should(Equal(map[string]orphan{
+		"dropped": {"contested", false}, "early": {"pending", true}, "garbled": {"unreadable", false},
+	}))
 }

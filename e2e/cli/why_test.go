@@ -294,8 +294,9 @@ func apiServiceUnavailable(e *harness.Env) {
 }
 
 func conversionWebhookDead(e *harness.Env) {
-	kind, shop := e.NewKind("Cache", false), e.Namespace().Name
+	kind, shop, other := e.NewKind("Cache", false), e.Namespace().Name, e.Namespace()
 	e.Install(kind)
+	e.Create(kind.New(other.Name, "pages"))
 	cache := harness.Finalized(kind.New(shop, "sessions"), backup)
 	e.Create(cache)
 	e.Delete(cache)
@@ -312,6 +313,8 @@ func conversionWebhookDead(e *harness.Env) {
 
 	x, _ := explained(e, "ConversionWebhookDown > NoEndpoints > ScaledToZero", "cache/sessions", "-n", shop)
 	e.Expect(belay(e, "why", "-n", shop, "--older-than=0").stdout).To(ContainSubstring("sessions"))
+	e.Delete(other)
+	explained(e, "ConversionWebhookDown > NoEndpoints > ScaledToZero", "ns/"+other.Name)
 	paste(e, x.fixWith(e, `"None"`).Commands)
 	e.Eventually(func() []string { return chains(report[explanation](e, "why", "cache/sessions", "-n", shop).Findings) }).
 		ShouldNot(ContainElement(HavePrefix("Conversion")))

@@ -2,6 +2,7 @@ package policyfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -33,6 +34,33 @@ func parse(data []byte) ([]*yaml.Node, error) {
 			return nil, fmt.Errorf("line %d: not UTF-8; save the file as UTF-8", i+1)
 		}
 	}
+	documents, err := parseText(data)
+	if err != nil {
+		err = cmp.Or(pastingSlip(data), err)
+	}
+	return documents, err
+}
+
+// slips are what pasting leaves behind. A parser stumbles over them somewhere else, and for another reason.
+var slips = map[string]*regexp.Regexp{
+	"this is a Markdown fence; remove it":             regexp.MustCompile("^```"),
+	"this has a no-break space; use a plain one":      regexp.MustCompile(`^[ \w.-]*:?\x{a0}`),
+	"this is indented with a tab; use spaces":         regexp.MustCompile(`^ *\t\s*(- |[\w.-]+:)`),
+	"neither JSON nor YAML has comments with a slash": regexp.MustCompile(`^\s*/[/*]`),
+}
+
+func pastingSlip(data []byte) error {
+	for i, line := range bytes.Split(data, []byte("\n")) {
+		for message, slip := range slips {
+			if slip.Match(line) {
+				return fmt.Errorf("line %d: %s", i+1, message)
+			}
+		}
+	}
+	return nil
+}
+
+func parseText(data []byte) ([]*yaml.Node, error) {
 	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 		return parseYAML(data)
 	}
@@ -107,13 +135,15 @@ func parseJSON(data []byte) ([]*yaml.Node, error) {
 type jsonTokens struct {
 	*json.Decoder
 	data []byte
-	line int
+	// line is that of offset, the end of the last token.
+	offset int64
+	line   int
 }
 
 func (t *jsonTokens) next() json.Token {
-	from := t.InputOffset()
 	token, _ := t.Token()
-	t.line += bytes.Count(t.data[from:t.InputOffset()], []byte("\n"))
+	t.line += bytes.Count(t.data[t.offset:t.InputOffset()], []byte("\n"))
+	t.offset = t.InputOffset()
 	return token
 }
 
@@ -148,7 +178,7 @@ func syntaxProblem(file string, err error) Problem {
 		problem.Message = match[2]
 	}
 	if strings.Contains(problem.Message, "cannot start any token") {
-		problem.Message += "; indent with spaces, not tabs, and quote a value that starts with a symbol"
+		problem.Message += "; quote a value that starts with a symbol"
 	}
 	return problem
 }

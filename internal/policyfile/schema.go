@@ -97,8 +97,13 @@ func (d *document) checkShape(path string, value any, schema *spec.Schema) (deco
 		for i, item := range value {
 			decodable = d.checkShape(fmt.Sprintf("%s[%d]", path, i), item, schema.Items.Schema) && decodable
 		}
+	// Go's decoder would refuse these two without saying where.
+	case int:
+		if schema.Format == "int32" && value > math.MaxInt32 {
+			d.report(path, "must be at most %d", math.MaxInt32)
+			return false
+		}
 	case string:
-		// Go's decoder would refuse this without saying where.
 		if _, err := time.ParseDuration(value); err != nil && strings.Contains(fmt.Sprint(schema.Extensions), "duration(self)") {
 			d.report(path, "%q is not a duration such as 90s, 1h30m or 48h", value)
 			return false

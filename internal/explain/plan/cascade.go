@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -11,13 +12,18 @@ import (
 	"belay.dev/belay/policy"
 )
 
+// patience outlasts any delay that a policy puts between an owner's going and its children's.
+const patience = time.Hour
+
 // cascade is Belay's cleanup controller: it carries out one wave, and asks again.
-func (d *deletion) cascade(ctx context.Context, stage int, owner *policy.Object) int {
+func (d *deletion) cascade(ctx context.Context, stage int, owner *policy.Object, handled map[types.UID]bool) int {
 	children := family.Sorted(d.graph.Children(owner))
-	last, handled := stage-1, map[types.UID]bool{}
+	last := stage - 1
 	for len(children) > 0 {
-		c := d.graph.Set.Cascade(owner, d.ofAll(children), d.future, d.now)
-		wave := nextWave(c, func(step policy.Step) bool { return handled[step.Child.UID] || d.begun[step.Child.UID] })
+		c := d.graph.Set.Cascade(owner, d.ofAll(children), d.future, d.now.Add(patience))
+		wave := nextWave(c, func(step policy.Step) bool {
+			return d.begun[step.Child.UID] || handled[step.Child.UID] && step.Decision.Action == policy.Stay
+		})
 		if len(wave) == 0 {
 			if c.Err != nil {
 				d.client.Note("some children of "+family.Ref(owner.Ref).String(), c.Err)
@@ -26,20 +32,16 @@ func (d *deletion) cascade(ctx context.Context, stage int, owner *policy.Object)
 		}
 		var batch []doomed
 		for _, step := range wave {
-			handled[step.Child.UID] = true
 			if step.Decision.Action != policy.Stay {
 				batch = append(batch, doomed{step.Child, actionDelete, step.Decision.Reason})
 				continue
 			}
 			d.changed[step.Child.UID] = step.Decision.Want
+			// A child that is only stamped now has its fate decided later.
+			handled[step.Child.UID] = !slices.Contains(step.Decision.Deferred, owner.UID)
 			d.spare(last+1, step.Child, whySpared(owner, step.Decision), step.Decision.Keys)
 		}
 		last = max(last+1, d.remove(ctx, last+1, batch))
-	}
-	for _, child := range d.ofAll(children) {
-		if !handled[child.UID] {
-			d.passedOver(stage, owner, child)
-		}
 	}
 	return last
 }

@@ -23,7 +23,6 @@ type deletion struct {
 	*future
 	client *scan.Client
 	graph  *family.Graph
-	now    time.Time
 	steps  map[types.UID]Step
 	begun  map[types.UID]bool
 }
@@ -42,8 +41,8 @@ func Deletion(ctx context.Context, c *scan.Client, target *scan.Object, orphan b
 		return nil, err
 	}
 	d := &deletion{
-		future: &future{present: g.View, changed: map[types.UID]*policy.Object{}, gone: map[types.UID]bool{}},
-		client: c, graph: g, now: time.Now(), steps: map[types.UID]Step{}, begun: map[types.UID]bool{},
+		future: &future{present: g.View, changed: map[types.UID]*policy.Object{}, gone: map[types.UID]bool{}, now: time.Now()},
+		client: c, graph: g, steps: map[types.UID]Step{}, begun: map[types.UID]bool{},
 	}
 	o, reason := family.Object(target), "as asked"
 	if o.Orphaning = o.Orphaning || orphan; o.Terminating() {
@@ -61,8 +60,11 @@ func (d *deletion) remove(ctx context.Context, stage int, batch []doomed) int {
 	for _, next := range batch {
 		if o := d.of(next.object); o != nil && !d.begun[o.UID] {
 			d.begun[o.UID], begun = true, append(begun, o)
+			if o.Kept() && stage > 1 {
+				next.reason += ", which keep doesn't prevent"
+			}
 			d.steps[o.UID] = Step{Stage: stage, Action: next.action, Object: family.Ref(o.Ref), Reason: next.reason, Finalizers: o.OtherFinalizers()}
-			d.terminate(o, d.now)
+			d.terminate(o)
 		}
 	}
 	last := stage - 1
@@ -80,9 +82,17 @@ func (d *deletion) finish(ctx context.Context, stage int, o *policy.Object) int 
 	case policy.KindDefinition:
 		last = d.remove(ctx, stage+1, all(d.graph.Instances(ctx, o), actionDelete, "its CRD is deleted"))
 	}
-	last = max(last, d.cascade(ctx, stage+1, o))
+	handled := map[types.UID]bool{}
+	last = max(last, d.cascade(ctx, stage+1, o, handled))
 	d.gone[o.UID] = true
-	return max(last, d.collect(ctx, last+1, o))
+	// Some policies delete children only once the owner has gone.
+	last = max(d.cascade(ctx, last+1, o, handled), d.collect(ctx, last+1, o))
+	for _, child := range d.ofAll(d.graph.Children(o)) {
+		if _, explained := d.steps[child.UID]; !explained {
+			d.passedOver(stage+1, o, child)
+		}
+	}
+	return last
 }
 
 func all(objects []*policy.Object, action Action, reason string) []doomed {

@@ -16,6 +16,8 @@ type future struct {
 	present policy.Cluster
 	changed map[types.UID]*policy.Object
 	gone    map[types.UID]bool
+	// now is when all of it happens.
+	now time.Time
 }
 
 // of returns what has become of an object, or nil if it has gone.
@@ -40,10 +42,10 @@ func (f *future) ofAll(objects []*policy.Object) []*policy.Object {
 }
 
 // terminate begins a deletion, and lets other controllers finish their part at once.
-func (f *future) terminate(o *policy.Object, now time.Time) {
+func (f *future) terminate(o *policy.Object) {
 	next := *o
 	if !next.Terminating() {
-		next.Deleted = now
+		next.Deleted = f.now
 	}
 	others := o.OtherFinalizers()
 	next.Finalizers = slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return slices.Contains(others, name) })
@@ -54,7 +56,7 @@ func (f *future) Cached(mark policy.Mark) *policy.Object { return f.of(f.present
 
 func (f *future) Departure(mark policy.Mark) *policy.Departure {
 	if o := f.present.Cached(mark); o != nil && f.gone[o.UID] {
-		return &policy.Departure{Object: f.changed[o.UID]}
+		return &policy.Departure{Object: f.changed[o.UID], At: f.now}
 	}
 	return nil
 }

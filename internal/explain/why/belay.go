@@ -17,6 +17,8 @@ import (
 	"belay.dev/belay/policy/v1alpha1"
 )
 
+const orphansLeft = "Its children may stay behind as orphans, which `belay orphans` lists."
+
 // family is nil if it can't be loaded.
 func (q *inquiry) family(ctx context.Context) *family.Graph {
 	return q.graph.get(struct{}{}, func() *family.Graph {
@@ -33,9 +35,10 @@ func (q *inquiry) belayFinalizer(ctx context.Context, o *scan.Object, finalizer 
 	waits := false
 	switch finalizer {
 	case v1alpha1.FinalizerCascade:
-		f, leak = confirmed(causeBelayCascade, "finalizer %s keeps it until its children are gone", finalizer),
-			"Its children may stay behind as orphans, which `belay orphans` lists."
-		waits = q.cascade(ctx, o, f)
+		f, leak = confirmed(causeBelayCascade, "finalizer %s keeps it until its children are gone", finalizer), orphansLeft
+		if waits = q.cascade(ctx, o, f); waits && len(family.Object(o).OtherFinalizers()) > 0 {
+			leak = ""
+		}
 	case v1alpha1.FinalizerChild:
 		f, leak = confirmed(causeBelayChild, "finalizer %s lets Belay order its deletion", finalizer),
 			"Nothing leaks, but its owner's operator may no longer find it."
@@ -46,7 +49,9 @@ func (q *inquiry) belayFinalizer(ctx context.Context, o *scan.Object, finalizer 
 		f.because(q.notReady(ctx, o))
 	}
 	if down := q.belayDown(ctx); down != nil {
-		f.because(down)
+		if f.because(down); leak == "" {
+			leak = orphansLeft
+		}
 	} else if !waits {
 		f.because(q.unexplained(o, "Belay is behind, or lacks a right; its policies' Ready conditions say which").fix(Fix{
 			Risk: RiskSafe, Summary: "Read the policies' conditions, then Belay's log.", Commands: []string{q.kubectl("get", "belay", "-o", "wide")},
@@ -67,8 +72,8 @@ func (q *inquiry) cascade(ctx context.Context, o *scan.Object, f *Finding) bool 
 	case c.Err != nil:
 		q.client.Note("the children of "+o.String(), c.Err)
 	case len(c.Undecided) > 0:
-		f.because(confirmed(causeBelayCascade, "%s only after its other finalizers have cleared: %s",
-			display.Count(len(c.Undecided), "child goes", "children go"), strings.Join(owner.OtherFinalizers(), ", ")))
+		f.because(confirmed(causeBelayCascade, "%s until %s is removed",
+			display.Count(len(c.Undecided), "child stays", "children stay"), strings.Join(owner.OtherFinalizers(), " and ")))
 	}
 	if len(c.Now) > 0 {
 		f.because(confirmed(causeBelayCascade, "Belay has yet to delete or trim %s", display.Count(len(c.Now), "child", "children")))

@@ -35,12 +35,14 @@ func (q *inquiry) finalizers(ctx context.Context, group []*scan.Object) []*Findi
 	var findings []*Finding
 	for _, finalizer := range slices.Backward(group[0].Finalizers) {
 		f, leak := q.finalizer(ctx, group, finalizer)
-		findings = append(findings, f.fix(q.force(group, finalizer, leak)))
+		if findings = append(findings, f); leak != "" {
+			f.fix(q.force(group, finalizer, leak))
+		}
 	}
 	return findings
 }
 
-// finalizer also says what removing the finalizer by force would leak.
+// finalizer also says what removing the finalizer by force would leak; nothing, if that would not help.
 func (q *inquiry) finalizer(ctx context.Context, group []*scan.Object, finalizer string) (f *Finding, leak string) {
 	o := group[0]
 	switch finalizer {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,6 +57,11 @@ func (q *inquiry) content(ctx context.Context, o *scan.Object, ns *corev1.Namesp
 		terminating = append(pods, terminating...)
 	}
 	findings = append(findings, q.explainEach(ctx, terminating)...)
+	// What had to be read in an older version, the namespace controller can't delete.
+	unconverted, _ := partition(untouched, func(o *scan.Object) bool { return o.Version != o.Kind.Versions[0] })
+	for _, inside := range firstOfEachKind(unconverted) {
+		findings = append(findings, found(q.brokenVersion(ctx, inside))...)
+	}
 	findings = append(findings, q.refusals(ctx, o, ns)...)
 
 	// The conditions are second-hand and may be a minute old, but they see past the user's rights.
@@ -98,7 +102,7 @@ func (q *inquiry) refusals(ctx context.Context, o *scan.Object, ns *corev1.Names
 			findings = append(findings, q.denial(ctx, name, confirmed(causeAdmissionDenied, "the namespace controller was refused: %s", message)))
 		}
 	}
-	if message != "" && len(recognised) == 0 && !strings.Contains(message, "conversion webhook") {
+	if message != "" && len(recognised) == 0 {
 		findings = append(findings, confirmed(causeCondition, "the namespace controller last reported: %s", message))
 	}
 	return findings
