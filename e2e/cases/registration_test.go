@@ -49,8 +49,14 @@ func registeredCalls(e *harness.Env) func() ([]string, error) {
 func TestWebhooksFollowThePoliciesWithoutARestart(t *testing.T) {
 	e := harness.Exclusive(t)
 	calls := registeredCalls(e)
-	onlyPolicies := HaveEach(ContainSubstring(" belay.dev/"))
-	e.Eventually(calls).Should(onlyPolicies)
+	atRest := " belay.dev/"
+	var standing v1alpha1.TeardownPolicyList
+	e.Must(e.Client.List(e.Ctx, &standing))
+	if len(standing.Items) > 0 {
+		// The chart installs one.
+		atRest += "|/(roles|rolebindings|serviceaccounts|namespaces)$"
+	}
+	e.Eventually(calls).Should(HaveEach(MatchRegexp(atRest)))
 
 	ownership, teardown := e.Ownership(harness.Widgets, harness.Secrets), e.Teardown()
 	e.Apply(ownership, teardown)
@@ -68,7 +74,7 @@ func TestWebhooksFollowThePoliciesWithoutARestart(t *testing.T) {
 
 	e.Delete(ownership)
 	e.Delete(teardown)
-	e.Eventually(calls).Should(onlyPolicies)
+	e.Eventually(calls).Should(HaveEach(MatchRegexp(atRest)))
 }
 
 func TestEditedOrDeletedWebhookConfigurationsAreRestored(t *testing.T) {

@@ -86,7 +86,8 @@ func SharedLocal(t *testing.T) *Env {
 
 // Exclusive lends the test a cluster that no other test uses meanwhile, so it
 // may stop Belay. Locally that is one of a few spare planes; on an external
-// cluster such tests run one by one, before the parallel ones.
+// cluster such tests run one by one, before the parallel ones, so a subtest that
+// calls it must not have a parallel parent.
 func Exclusive(t *testing.T) *Env {
 	t.Helper()
 	if externalKubeconfig() == "" {
