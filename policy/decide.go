@@ -214,20 +214,31 @@ func (d *deliberation) endClaims() {
 	d.ties = slices.DeleteFunc(d.ties, func(t *tie) bool {
 		switch {
 		case !t.ending || t.State == Pending:
-		case t.keepIfFailed && open:
-			// It is never asked again, and must not count as false when the other claims end.
-			t.end(Kept)
 		case t.pruning && t.State.Binds():
 			t.end(Pruned)
-		case t.native && outlives:
-			// The collector knows nothing of the other claims, and would delete the child with this owner.
-			d.child = d.child.withoutReference(t.UID)
-			return true
 		default:
 			t.end(Ended)
+			if t.keepIfFailed && open {
+				// It is never asked again, and must not count as false when the other claims end.
+				t.end(Kept)
+			}
+			if t.native && outlives {
+				d.dropReference(t)
+			}
 		}
 		return !t.marked && !t.State.Binds() && t.State != Kept
 	})
+}
+
+// dropReference takes a departed owner's reference off a child that stays. The
+// collector knows nothing of the other claims, and would delete it with this owner.
+func (d *deliberation) dropReference(t *tie) {
+	d.child = d.child.withoutReference(t.UID)
+	// A policy that reads the same UID from a label or an annotation still finds its mark.
+	others := slices.DeleteFunc(slices.Clone(t.policies), func(p *Ownership) bool { return p.references })
+	if t.marked = len(others) > 0; t.marked {
+		t.policies = others
+	}
 }
 
 func (t *tie) cause() string {

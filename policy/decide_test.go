@@ -454,6 +454,15 @@ func TestReferences(t *testing.T) {
 		s.terminate(s.a)
 		s.Expect(s.stays(child, "b:bound").Want.OwnerReferences).To(BeEmpty())
 	})
+	t.Run("a label with the same UID outlasts the reference", func(t *testing.T) {
+		s := newScene(t, spec, "owner: {from: {uid: {label: uid}}}")
+		child := s.child("Widget/b", referring(s.a), labelled("uid", string(s.a.UID)))
+		s.terminate(s.a)
+		s.stays(child, "a:ended b:bound")
+		s.vanish(s.a)
+		s.terminate(s.b)
+		s.goes(child)
+	})
 	t.Run("a reference into another namespace becomes a mark", func(t *testing.T) {
 		s := newScene(t, spec)
 		child := s.create(secret, "depot/child", referring(s.a))
