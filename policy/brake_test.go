@@ -1,0 +1,63 @@
+package policy_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay.dev/belay/policy"
+)
+
+func prunes(n int, due time.Time) []policy.Prune {
+	batch := make([]policy.Prune, n)
+	for i := range batch {
+		batch[i] = policy.Prune{Child: types.UID(fmt.Sprint(i)), Owner: "o", Due: due}
+	}
+	return batch
+}
+
+func TestBrake(t *testing.T) {
+	soon := epoch.Add(time.Second)
+	for name, c := range map[string]struct {
+		spec   string
+		batch  []policy.Prune
+		done   int
+		ago    time.Duration
+		paused bool
+	}{
+		"at the default limit":      {batch: prunes(100, epoch)},
+		"past it":                   {batch: prunes(101, epoch), paused: true},
+		"past it with recent ones":  {batch: prunes(1, epoch), done: 100, ago: 59 * time.Minute, paused: true},
+		"earlier ones have expired": {batch: prunes(1, epoch), done: 100, ago: 61 * time.Minute},
+		"none is due":               {batch: prunes(101, soon)},
+		"the first of many is due":  {batch: append(prunes(100, soon), prunes(1, epoch)...), paused: true},
+		"always ask":                {spec: "pruneLimit: 0", batch: prunes(1, epoch), paused: true},
+		"nothing to ask about":      {spec: "pruneLimit: 0"},
+		"the CRD was removed":       {batch: []policy.Prune{{Due: epoch, Undefined: true}}, paused: true},
+	} {
+		brake := newWorld(c.spec).set.Policy("p0").Brake(c.batch, policy.RecordPrunes(nil, c.done, epoch.Add(-c.ago)), epoch)
+		NewWithT(t).Expect(brake.Token != "").To(Equal(c.paused), name)
+	}
+}
+
+func TestTokenNamesOneBatch(t *testing.T) {
+	g, p, batch := NewWithT(t), newWorld("pruneLimit: 0").set.Policy("p0"), prunes(3, epoch)
+	brake := p.Brake(batch, nil, epoch)
+	g.Expect(brake.Message).To(HaveSuffix("kubectl annotate ownershippolicy p0 --overwrite belay.dev/approve-prune=" + brake.Token))
+	slices.Reverse(batch)
+	g.Expect(p.Brake(batch, nil, epoch.Add(time.Hour)).Token).To(Equal(brake.Token))
+	g.Expect(p.Brake(prunes(4, epoch), nil, epoch).Token).NotTo(Equal(brake.Token))
+	p.Generation++
+	g.Expect(p.Brake(batch, nil, epoch).Token).NotTo(Equal(brake.Token))
+}
+
+func TestPrunesAreCountedByMinute(t *testing.T) {
+	first := policy.RecordPrunes(nil, 2, epoch)
+	counts := policy.RecordPrunes(policy.RecordPrunes(first, 3, epoch.Add(time.Second)), 1, epoch.Add(time.Minute))
+	NewWithT(t).Expect(counts).To(HaveExactElements(HaveField("Count", int32(5)), HaveField("Count", int32(1))))
+	NewWithT(t).Expect(first[0].Count).To(Equal(int32(2)))
+}
