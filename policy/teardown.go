@@ -83,7 +83,8 @@ type BlindSpot struct {
 	Err  error
 }
 
-// Dependent is an object whose finalizer a namespace waits for.
+// Dependent is an object whose finalizer a namespace waits for or, with no
+// Finalizer, a Pod that must end before the NetworkPolicies are released.
 type Dependent struct {
 	Object    *Object
 	Finalizer string
@@ -105,7 +106,8 @@ type Verdict struct {
 	// Release says that no policy waits any longer, and TimedOut that one gave up.
 	Release, TimedOut bool
 	// Sweep lists the unheld objects of held kinds. A collection delete stops at
-	// the first refusal, so Belay must delete them itself.
+	// the first refusal, so Belay must delete them itself. Once no finalizer is
+	// awaited, it lists the Pods that must end before the release.
 	Sweep []*Object
 }
 
@@ -124,12 +126,13 @@ func (t Teardown) Judge(survey Survey, now time.Time) Verdict {
 			expired.add(wait)
 		}
 	}
-	if v.Release = len(v.ByPolicy) == 0; v.Release {
+	if len(v.ByPolicy) == 0 {
 		v.Wait = expired
+		t.endPods(&v, survey, now)
+		v.Release = len(v.ByPolicy) == 0
 		return v
 	}
-	pods := slices.ContainsFunc(survey.Objects, func(o *Object) bool { return o.Kind == kindPod }) ||
-		slices.ContainsFunc(survey.Blind, func(b BlindSpot) bool { return b.Kind == kindPod })
+	pods := survey.mayHave(kindPod)
 	var swept []schema.GroupKind
 	for _, p := range t.Policies {
 		swept = append(swept, p.sweeps()...)
@@ -140,6 +143,41 @@ func (t Teardown) Judge(survey Survey, now time.Time) Verdict {
 		}
 	}
 	return v
+}
+
+// endPods puts off the release until the Pods have gone. A pass of the namespace controller that was
+// refused a Pod goes on to the other kinds, so a release in its midst would cost running Pods their NetworkPolicies.
+func (t Teardown) endPods(v *Verdict, survey Survey, now time.Time) {
+	holders := slices.DeleteFunc(slices.Clone(t.Policies), func(p *TeardownPolicy) bool { return !slices.Contains(p.HeldKinds(), kindPod) })
+	if len(holders) == 0 || !survey.mayHave(kindNetworkPolicy) || !survey.mayHave(kindPod) {
+		return
+	}
+	wait := Wait{Deadline: t.Deadline()}
+	for _, o := range survey.Objects {
+		if o.Kind != kindPod {
+			continue
+		}
+		wait.Dependents = append(wait.Dependents, Dependent{Object: o})
+		if !o.Terminating() {
+			v.Sweep = append(v.Sweep, o)
+		}
+	}
+	wait.Blind = slices.DeleteFunc(slices.Clone(survey.Blind), func(b BlindSpot) bool { return b.Kind != kindPod })
+	if !now.Before(wait.Deadline) {
+		v.TimedOut = true
+		v.add(wait)
+		return
+	}
+	v.Wait = wait
+	for _, p := range holders {
+		v.ByPolicy[p.Name] = wait
+	}
+}
+
+// mayHave says whether an object of the kind was found, or the kind couldn't be listed.
+func (s Survey) mayHave(kind schema.GroupKind) bool {
+	return slices.ContainsFunc(s.Objects, func(o *Object) bool { return o.Kind == kind }) ||
+		slices.ContainsFunc(s.Blind, func(b BlindSpot) bool { return b.Kind == kind })
 }
 
 func (t Teardown) wait(p *TeardownPolicy, survey Survey) Wait {
@@ -187,7 +225,11 @@ func (w Wait) String() string {
 	if n := len(w.Dependents); n > 0 {
 		var names []string
 		for _, d := range w.Dependents[:min(n, shown)] {
-			names = append(names, fmt.Sprintf("%s/%s, finalizer %s", d.Object.Kind.Kind, d.Object.Name, d.Finalizer))
+			cause := "finalizer " + d.Finalizer
+			if d.Finalizer == "" {
+				cause = "which must end before the NetworkPolicies go"
+			}
+			names = append(names, fmt.Sprintf("%s/%s, %s", d.Object.Kind.Kind, d.Object.Name, cause))
 		}
 		noun := "dependents"
 		if n == 1 {

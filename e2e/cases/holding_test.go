@@ -133,12 +133,10 @@ func TestHoldingKeepsAnOperatorRunningInItsOwnNamespace(t *testing.T) {
 
 	e.Must(operator.RemoveFinalizer(e.Ctx, database, holdingFinalizer))
 	e.Eventually(e.Live(pod)).Should(harness.BeTerminating())
-	// The collector may have deleted the Pod, so wait for the namespace controller's own pass too.
-	e.Eventually(func() []corev1.NamespaceCondition {
-		e.Refresh(ns)
-		return ns.Status.Conditions
-	}).Should(ContainElement(HaveField("Message", And(ContainSubstring("unexpected items still remain"), ContainSubstring("pods")))))
 	e.Stays(isolation)
+	// A release in the middle of a pass would let that pass, which is past the Pods, take the NetworkPolicy.
+	e.Refresh(ns)
+	e.Expect(ns.Labels).NotTo(HaveKey(v1alpha1.LabelTeardown))
 
 	e.Delete(pod, client.GracePeriodSeconds(0))
 	e.Gone(ns)

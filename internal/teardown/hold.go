@@ -86,7 +86,9 @@ func (c *controller) act(ctx context.Context, view *inventory.View, h *hold, sur
 		return nil
 	case verdict.Release:
 		h.due, h.only = now.Add(afterFailure), nil
-		return c.release(ctx, view, h, verdict)
+		// Pods that are left at the timeout are at least asked to go first.
+		swept := c.sweep(ctx, view, h.enforced.Namespace, verdict.Sweep, kinds)
+		return errors.Join(swept, c.release(ctx, view, h, verdict))
 	}
 	c.inv.RememberWait(h.enforced.Namespace, verdict.Wait)
 	if !h.held {
