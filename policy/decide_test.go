@@ -528,3 +528,22 @@ func TestPolicyThatIsNotInForceTouchesNothing(t *testing.T) {
 	s.terminate(s.a)
 	s.Expect(s.stays(child, "").Changed).To(BeFalse())
 }
+
+func TestDeletionThatTheCacheHasYetToSeeMakesNoOrphan(t *testing.T) {
+	s := newScene(t, "")
+	child := s.child("Widget/a")
+	s.lagging[s.a.Ref] = s.a
+	s.remove(s.terminate(s.a, orphaning))
+	s.Expect(s.asked(child)).To(Equal(policy.Stay))
+	s.stays(child, "a:bound", s.a.UID)
+	clear(s.lagging)
+	s.stays(child, "a:kept")
+}
+
+func TestOrphanedClaimKeepsASharedChild(t *testing.T) {
+	s := newScene(t, "")
+	child := s.child("Widget/a, Widget/b")
+	s.vanish(s.a)
+	s.terminate(s.b)
+	s.Expect(s.stays(child, "a:orphaned b:ended").Reason).To(ContainSubstring("vanished unseen"))
+}
