@@ -25,6 +25,7 @@ type mirror struct {
 	feed  *feed
 	// listed carries a list's objects to Replace, already trimmed.
 	listed []*policy.Object
+	labels labelSets
 }
 
 func (m *mirror) run(ctx context.Context) {
@@ -47,7 +48,7 @@ func (*mirror) IsWatchListSemanticsUnSupported() bool { return true }
 func (m *mirror) list(ctx context.Context) (string, error) {
 	m.listed = nil
 	version, err := m.inv.api.Each(ctx, m.feed.resource, "", metav1.ListOptions{}, func(meta *metav1.ObjectMeta) {
-		m.listed = append(m.listed, trim(m.store.kind, meta, m.feed.keys))
+		m.listed = append(m.listed, m.trim(meta))
 	})
 	if err != nil {
 		m.report(fmt.Errorf("it can't be listed: %w", err))
@@ -93,7 +94,13 @@ func (m *mirror) apply(write func() []change) {
 }
 
 func (m *mirror) object(item any) *policy.Object {
-	return trim(m.store.kind, &item.(*metav1.PartialObjectMetadata).ObjectMeta, m.feed.keys)
+	return m.trim(&item.(*metav1.PartialObjectMetadata).ObjectMeta)
+}
+
+func (m *mirror) trim(meta *metav1.ObjectMeta) *policy.Object {
+	o := trim(m.store.kind, meta, m.feed.keys)
+	o.Labels = m.labels.share(o.Labels)
+	return o
 }
 
 func (m *mirror) Add(item any) error {

@@ -95,6 +95,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	context.AfterFunc(ctx, func() { time.AfterFunc(opts.Drain, stop) })
+	go tendHeap(running)
 	log.Info("Starting", "user", username, "webhooks", opts.WebhookAddress, "health", opts.HealthAddress, "metrics", opts.MetricsAddress)
 	return mgr.Start(running)
 }
