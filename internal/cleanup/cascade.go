@@ -30,6 +30,13 @@ func (c *controller) cascade(ctx context.Context, view *inventory.View, owner *p
 		return 0, err
 	}
 	now, p := time.Now(), c.progressOf(owner)
+	if rest := p.rest; len(rest) > 0 {
+		// Planning takes time for every child, so a large cascade goes on where it stopped.
+		if unfinished, _ := c.run(ctx, view.Live(), rest, p, now.Add(slice)); unfinished {
+			return time.Millisecond, nil
+		}
+		now = time.Now()
+	}
 	children := view.Children(owner)
 	plan := view.Set.Cascade(owner, children, view, now)
 	blind := blindSpot(view, owner)
@@ -87,17 +94,19 @@ func undefining(view *inventory.View, owner *policy.Object) bool {
 	return definition.Terminating() && !owner.Deleted.Before(definition.Deleted)
 }
 
-// run decides each step again against the API server, and carries that out. It starts none after the given time.
+// run decides each step again against the API server, and carries that out. It starts none
+// after the given time, and leaves those in the progress if no order binds them and nothing has failed.
 func (c *controller) run(ctx context.Context, live *inventory.Live, steps []policy.Step, p *progress, until time.Time) (unfinished bool, err error) {
 	var mu sync.Mutex
 	var workers errgroup.Group
 	workers.SetLimit(c.writer.Concurrency())
-	started := 0
-	for _, step := range steps {
+	started, left := 0, []policy.Step(nil)
+	for i, step := range steps {
 		if c.inv.Outdated(step.Child) {
 			continue
 		}
 		if unfinished = started > 0 && time.Now().After(until); unfinished {
+			left = steps[i:]
 			break
 		}
 		started++
@@ -121,6 +130,9 @@ func (c *controller) run(ctx context.Context, live *inventory.Live, steps []poli
 		})
 	}
 	_ = workers.Wait()
+	if p.rest = nil; err == nil && p.tried == nil && !slices.ContainsFunc(left, func(step policy.Step) bool { return step.Wave > 0 }) {
+		p.rest = left
+	}
 	// Steps that all fail, and slowly, must still let the clock run.
 	return unfinished && (err == nil || queue.Raced(err)), err
 }

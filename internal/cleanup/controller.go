@@ -33,6 +33,9 @@ import (
 // The events of a cascade's own writes come in bursts, and each would have the whole cascade planned again.
 const gatherEvents = 5 * time.Millisecond
 
+// A cascade takes a child through three events in a moment. The child's own queue looks once, afterwards.
+const gatherCascaded = time.Second
+
 type controller struct {
 	inv      *inventory.Inventory
 	writer   *write.Writer
@@ -102,13 +105,21 @@ func (c *controller) changed(old, now *policy.Object, named []policy.Mark) {
 	if o == nil {
 		o = old
 	}
-	if len(named) > 0 || now != nil && view.Set.Concerns(now) || old != nil && view.Set.Concerns(old) {
-		c.children.Add(o.Ref)
-	}
+	cascading := false
+	var last *policy.Object
 	for _, mark := range named {
-		if owner := find(view, mark); owner != nil {
-			c.owners.AddAfter(gatherEvents, keyOf(owner))
+		owner := find(view, mark)
+		if owner == nil || owner == last {
+			continue
 		}
+		last, cascading = owner, cascading || owner.Terminating()
+		c.owners.AddAfter(gatherEvents, keyOf(owner))
+	}
+	switch {
+	case cascading && old != nil && !now.Terminating():
+		c.children.AddAfter(gatherCascaded, o.Ref)
+	case len(named) > 0 || now != nil && view.Set.Concerns(now) || old != nil && view.Set.Concerns(old):
+		c.children.Add(o.Ref)
 	}
 	policies := view.Set.AsOwner(o.Kind)
 	if len(policies) > 0 || o.Owning() {
@@ -116,12 +127,26 @@ func (c *controller) changed(old, now *policy.Object, named []policy.Mark) {
 			c.owners.Add(keyOf(o))
 		}
 		if affectsChildren(old, now) || slices.ContainsFunc(policies, prunes) {
-			c.children.AddLast(refs(view.Children(o))...)
+			c.ownerChanged(view.Children(o), now.Terminating())
 		}
 	}
 	if o.Kind == policy.KindNamespace && old != nil && (affectsChildren(old, now) || slices.ContainsFunc(view.Set.Ownership, prunes)) {
 		c.namespaceChanged(view, o.Name)
 	}
+}
+
+// ownerChanged queues an owner's children. Those that its cascade is about to take can wait.
+func (c *controller) ownerChanged(children []*policy.Object, cascading bool) {
+	var soon, later []policy.Ref
+	for _, child := range children {
+		if cascading && !child.Terminating() {
+			later = append(later, child.Ref)
+		} else {
+			soon = append(soon, child.Ref)
+		}
+	}
+	c.children.AddLast(soon...)
+	c.children.AddLastAfter(gatherCascaded, later...)
 }
 
 // namespaceChanged queues the children in a namespace, and those of the owners in it.

@@ -28,6 +28,8 @@ type progress struct {
 	// awaited says that some child went by other hands.
 	awaited bool
 	written map[schema.GroupKind]bool
+	// rest has the steps of the first wave that the last pass had no time for.
+	rest []policy.Step
 	// failing is since when every pass has ended in an error, the last of which is cause.
 	failing time.Time
 	cause   error

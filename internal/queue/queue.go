@@ -83,8 +83,11 @@ func (q *Queue[K]) AddAfter(delay time.Duration, keys ...K) {
 }
 
 // AddLast adds keys behind all others, for a sweep in which most need nothing.
-func (q *Queue[K]) AddLast(keys ...K) {
-	q.add(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, keys)
+func (q *Queue[K]) AddLast(keys ...K) { q.AddLastAfter(0, keys...) }
+
+// AddLastAfter adds keys after a delay, and behind all others.
+func (q *Queue[K]) AddLastAfter(delay time.Duration, keys ...K) {
+	q.add(priorityqueue.AddOpts{After: delay, Priority: new(handler.LowPriority)}, keys)
 }
 
 func (q *Queue[K]) add(opts priorityqueue.AddOpts, keys []K) {
