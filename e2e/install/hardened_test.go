@@ -2,6 +2,7 @@ package install
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	cmapi "github.com/cert-manager/cert-manager/pkg/apis/certmanager/v1"
@@ -41,7 +42,11 @@ func TestHardenedChartAndThenKustomize(t *testing.T) {
 	s.finishHold(s.beginHold())
 	_, _, err := s.get("https://"+pod.Address("webhook"), s.webhookTLS(), "")
 	s.Expect(err).To(HaveOccurred())
-	s.logsSay("client didn't provide a certificate")
+	s.logsSay(`client didn't provide a certificate"`)
+	log, err := pod.Log()
+	s.Must(err)
+	s.Expect(strings.Split(strings.TrimSpace(log), "\n")).To(HaveEach(HavePrefix(`{"time":`)))
+	s.Expect(strings.Count(log, "provide a certificate")).To(BeNumerically("<=", 2), "probes must not fill the log")
 
 	s.step("a replica stays ready, and says so, when its Certificate goes")
 	s.Delete(&cmapi.Certificate{ObjectMeta: metav1.ObjectMeta{Namespace: chart.Namespace, Name: "belay"}})
