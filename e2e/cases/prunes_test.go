@@ -1,0 +1,175 @@
+package cases
+
+import (
+	"fmt"
+	"regexp"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/e2e/internal/harness"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+var approvalInMessage = regexp.MustCompile(regexp.QuoteMeta(v1alpha1.AnnotationApprovePrune) + `=(\S+)`)
+
+// pausedToken waits until that many prunes are paused, and returns the token that approves them.
+func pausedToken(e *harness.Env, policy *v1alpha1.OwnershipPolicy, prunes int) string {
+	e.T.Helper()
+	var paused metav1.Condition
+	e.Eventually(func() (_ metav1.Condition, err error) {
+		paused, err = e.Condition(policy, v1alpha1.ConditionPaused)()
+		return paused, err
+	}).Should(And(HaveField("Status", metav1.ConditionTrue), HaveField("Message", And(MatchRegexp(`^%d prunes? `, prunes), MatchRegexp(approvalInMessage.String())))))
+	return approvalInMessage.FindStringSubmatch(paused.Message)[1]
+}
+
+func approvePrunes(e *harness.Env, policy *v1alpha1.OwnershipPolicy, token string) {
+	e.T.Helper()
+	before := policy.DeepCopy()
+	e.Must(e.Client.Patch(e.Ctx, harness.Annotated(policy, v1alpha1.AnnotationApprovePrune, token), client.MergeFrom(before)))
+}
+
+func TestKeepWhilePrunesWhatWasDroppedAndDoesNotFightTheDispatcher(t *testing.T) {
+	e := harness.Shared(t)
+	policy := e.Ownership(harness.ConfigMaps, harness.Secrets)
+	policy.Spec.KeepWhile = `child.metadata.name in owner.data && "enabled" in namespaceObject.metadata.labels`
+	e.Apply(policy)
+	enabled := map[string]string{"enabled": "true"}
+	staying, leaving, wavering := e.Namespace(enabled), e.Namespace(enabled), e.Namespace(enabled)
+	source := harness.ConfigMap(e.Namespace().Name, "source")
+	source.Data = map[string]string{"wanted": "", "dropped": ""}
+	dispatched := func(ns *corev1.Namespace, name string) *corev1.Secret {
+		return harness.Marked(harness.Secret(ns.Name, name), e.Mark(source))
+	}
+	wanted, dropped, optedOut, reprieved := dispatched(staying, "wanted"), dispatched(staying, "dropped"), dispatched(leaving, "wanted"), dispatched(wavering, "wanted")
+	e.Create(source, wanted, dropped, optedOut, reprieved)
+	e.Bound(source, wanted, dropped, optedOut, reprieved)
+
+	began := time.Now()
+	e.Change(wavering, func() { delete(wavering.Labels, "enabled") })
+	e.Change(leaving, func() { delete(leaving.Labels, "enabled") })
+	e.Change(source, func() { delete(source.Data, "dropped") })
+	e.Stays(reprieved)
+	e.Change(wavering, func() { wavering.Labels["enabled"] = "true" })
+	e.Gone(optedOut, dropped)
+	e.Expect(time.Since(began)).To(BeNumerically(">=", 30*time.Second), "keepWhile must be false for 30 seconds")
+	e.Eventually(e.Events(policy, "Pruned")).ShouldNot(BeEmpty())
+
+	again := dispatched(staying, "dropped")
+	e.Create(again)
+	e.Eventually(e.Counts(policy)).Should(Equal(v1alpha1.ChildCounts{Bound: 2, Contested: 1}))
+	e.Eventually(e.Events(policy, "Contested")).Should(ContainElement(HaveField("Note", ContainSubstring("dropped"))))
+	e.Consistently(e.Live(again)).WithTimeout(35 * time.Second).WithPolling(2 * time.Second).Should(And(haveClaims("contested"), Not(harness.BeTerminating())))
+	e.Stays(wanted, reprieved)
+
+	e.Change(source, func() { source.Data["another"] = "" })
+	e.Eventually(e.Live(again)).Should(haveClaims("bound"), "a change of the owner ends the contest")
+}
+
+func TestAMassPrunePausesAndApprovalLetsJustThatBatchGo(t *testing.T) {
+	e := harness.Shared(t)
+	policy := e.Ownership(cluster.Database.PolicyKind(), harness.ConfigMaps)
+	e.Apply(policy)
+	ns := e.Namespace().Name
+	owner := cluster.Database.New(ns, "owner")
+	e.Create(owner)
+	child := func(name string) client.Object { return harness.Marked(harness.ConfigMap(ns, name), e.Mark(owner)) }
+	for i := range 1000 {
+		e.Create(child(fmt.Sprint("child-", i)))
+	}
+	living := func() (int, error) {
+		list, err := e.Cluster.Clientset.CoreV1().ConfigMaps(ns).List(e.Ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelManaged})
+		return len(list.Items), err
+	}
+
+	e.Edit(policy, func() { policy.Spec.KeepWhile = `child.metadata.name == "typo"` })
+	token := pausedToken(e, policy, 1000)
+	e.Eventually(e.Events(policy, "PrunePaused")).Should(ContainElement(HaveField("Type", corev1.EventTypeWarning)))
+	approvePrunes(e, policy, "true")
+	e.Consistently(living).WithPolling(time.Second).Should(Equal(1000))
+
+	approvePrunes(e, policy, token)
+	latecomer := child("latecomer")
+	e.Create(latecomer)
+	e.Eventually(living).WithPolling(2 * time.Second).Should(Equal(1))
+	e.Expect(pausedToken(e, policy, 1)).NotTo(Equal(token))
+	e.Stays(latecomer)
+
+	// The brake is for prunes only.
+	e.Delete(owner)
+	e.Gone(latecomer, owner)
+	e.Eventually(e.Condition(policy, v1alpha1.ConditionPaused)).Should(HaveField("Status", metav1.ConditionFalse))
+}
+
+func TestEveryRouteSparesAKeptOrSharedChild(t *testing.T) {
+	e := harness.Shared(t)
+	routes := map[string]func(e *harness.Env, policy *v1alpha1.OwnershipPolicy, owner, plain client.Object){
+		"cascade": func(e *harness.Env, _ *v1alpha1.OwnershipPolicy, owner, plain client.Object) {
+			e.Delete(owner)
+			e.Gone(plain, owner)
+		},
+		"foreground cascade": func(e *harness.Env, _ *v1alpha1.OwnershipPolicy, owner, plain client.Object) {
+			e.Delete(owner, client.PropagationPolicy(metav1.DeletePropagationForeground))
+			e.Gone(plain, owner)
+		},
+		"prune": func(e *harness.Env, _ *v1alpha1.OwnershipPolicy, owner, plain client.Object) {
+			e.Change(owner, func() { harness.Labelled(owner, "retired", "true") })
+			e.Gone(plain)
+		},
+		"policy change": func(e *harness.Env, policy *v1alpha1.OwnershipPolicy, _, plain client.Object) {
+			e.Edit(policy, func() { policy.Spec.KeepWhile = `owner.metadata.name == "other"` })
+			e.Gone(plain)
+		},
+		"command line": func(e *harness.Env, policy *v1alpha1.OwnershipPolicy, owner, plain client.Object) {
+			// Children that come after their owner has gone are deleted only on request.
+			e.Delete(owner)
+			e.Gone(plain, owner)
+			stray, keptStray := secretOf(e, "stray", owner), harness.Annotated(secretOf(e, "kept-stray", owner), v1alpha1.AnnotationKeep, "true")
+			sharedStray := secretOf(e, "shared-stray", owner, cluster.Widget.New(owner.GetNamespace(), "other"))
+			e.Create(stray, keptStray, sharedStray)
+			// The command gives up whenever another test changes a policy.
+			e.Eventually(func(g Gomega) {
+				out, err := e.CLI("orphans", "-n", owner.GetNamespace(), "--delete", "--yes").CombinedOutput()
+				g.Expect(err).NotTo(HaveOccurred(), string(out))
+			}).WithTimeout(3 * cluster.Patience).WithPolling(time.Second).Should(Succeed())
+			e.Gone(stray)
+			e.Stays(keptStray, sharedStray)
+		},
+	}
+	for name, route := range routes {
+		e.Run(name, func(e *harness.Env) {
+			policy := e.Ownership(harness.Widgets, harness.Secrets)
+			policy.Spec.KeepWhile = `!has(owner.metadata.labels) || !("retired" in owner.metadata.labels)`
+			e.Apply(policy)
+			owner, plain := boundPair(e)
+			other := cluster.Widget.New(plain.Namespace, "other")
+			kept, shared := harness.Annotated(secretOf(e, "kept", owner), v1alpha1.AnnotationKeep, "true"), secretOf(e, "shared", owner, other)
+			e.Create(other, kept, shared)
+			e.Bound(other, shared)
+
+			route(e, policy, owner, plain)
+			e.Eventually(e.Live(shared)).Should(And(harness.BeBoundTo(other), Not(harness.BeBoundTo(owner))))
+			e.Stays(kept, shared)
+		})
+	}
+}
+
+func TestAnExpressionThatFailsPrunesNothingAndIsReported(t *testing.T) {
+	e := harness.Shared(t)
+	policy := e.Ownership(harness.Widgets, harness.Secrets)
+	policy.Spec.KeepWhile = "owner.spec.wanted"
+	e.Apply(policy)
+	owner, child := boundPair(e)
+
+	e.Eventually(e.Events(policy, "Unreadable")).Should(ContainElement(HaveField("Note", ContainSubstring("keepWhile"))))
+	e.Eventually(e.Counts(policy)).Should(Equal(v1alpha1.ChildCounts{Unreadable: 1}))
+	e.Consistently(e.Live(child)).WithTimeout(35 * time.Second).WithPolling(2 * time.Second).ShouldNot(harness.BeTerminating())
+	e.Delete(owner)
+	e.Gone(child, owner)
+}
