@@ -1,0 +1,187 @@
+// Package chaos plays random operations against two replicas of Belay while it
+// kills them, restarts the API server and injects faults. Then it judges the
+// outcome from what it asked for and what the API server's watches showed.
+// It knows the documented rules and keys, and none of Belay's decisions.
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"belay.dev/belay/e2e/internal/plane"
+	"belay.dev/belay/e2e/internal/service"
+)
+
+// Options sets the size of a run. It goes on until it has reached every number.
+type Options struct {
+	// Seed fixes the operations, faults and victims that are drawn, but not how they interleave.
+	Seed                                 uint64
+	Operations, Kills, APIServerRestarts int
+	// Progress receives a line now and then.
+	Progress io.Writer
+}
+
+// Run starts a control plane, plays a run on it and stops it. The logs stay unless the run passed.
+func Run(ctx context.Context, options Options) (report *Report, err error) {
+	began := time.Now()
+	// Without its cache the API server resumes a watch from any revision, also after a restart, so the checker misses nothing.
+	p, err := plane.Start(ctx, plane.Options{APIServerFlags: []string{"--watch-cache=false", "--etcd-compaction-interval=0"}})
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err == nil && report.Passed() && os.Getenv("BELAY_E2E_LOGS") == "" {
+			err = p.Remove()
+			return
+		}
+		_, _ = fmt.Fprintf(options.Progress, "The logs and the history are in %s\n", p.Dir)
+		err = errors.Join(err, p.Stop())
+	}()
+	s, err := service.Start(ctx, p.Cluster, p.Dir, service.Options{Replicas: 2, Proxy: true, Flags: []string{"--log-level=debug"}})
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	r := &run{Options: options, plane: p, service: s, report: &Report{Seed: options.Seed}}
+	if err := r.play(ctx); err != nil {
+		return nil, err
+	}
+	r.report.Duration = time.Since(began)
+	return r.report, nil
+}
+
+type run struct {
+	Options
+	plane   *plane.Plane
+	service *service.Service
+	report  *Report
+}
+
+func (r *run) random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(r.Seed, stream)) }
+
+func (r *run) sayf(format string, args ...any) { _, _ = fmt.Fprintf(r.Progress, format+"\n", args...) }
+
+func (r *run) play(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+
+	if err := applyPolicies(ctx, r.plane.Cluster); err != nil {
+		return err
+	}
+	journal, err := startJournal(ctx, r.plane.Cluster, &background)
+	if err != nil {
+		return err
+	}
+	users, err := newUsers(ctx, r.plane.Cluster, r.random(1))
+	if err != nil {
+		return err
+	}
+	killer, err := newKiller(r.plane, r.service, r.random(2))
+	if err != nil {
+		return err
+	}
+	background.Go(func() { killer.supervise(ctx) })
+	if err := r.storm(ctx, users, killer); err != nil {
+		return err
+	}
+
+	r.sayf("The faults have ended; waiting for the cluster to settle")
+	verdict, err := r.settle(ctx, users, journal)
+	if err != nil {
+		return err
+	}
+	r.report.Verdict, r.report.Exits = verdict, int(killer.exits.Load())
+	if r.report.Panics, err = killer.panics(); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(r.plane.Dir, "history.log"), chronicle(users.history, journal.snapshot()), 0o644)
+}
+
+// storm runs the users, the killer and the faults together.
+func (r *run) storm(ctx context.Context, users *users, killer *killer) error {
+	storming, calm := context.WithCancel(ctx)
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer calm()
+	var usersErr error
+	workers.Go(func() { usersErr = users.work(storming); calm() })
+	workers.Go(func() { r.report.Faults = injectFaults(storming, r.service.Proxy, r.random(3)) })
+
+	for report := r.report; report.Kills < r.Kills || int(users.accepted.Load()) < r.Operations || report.APIServerRestarts < r.APIServerRestarts; {
+		if err := killer.strike(storming, report); err != nil {
+			calm()
+			workers.Wait()
+			return errors.Join(usersErr, err)
+		}
+		if report.APIServerRestarts < r.APIServerRestarts && report.Kills*(r.APIServerRestarts+1) >= r.Kills*(report.APIServerRestarts+1) {
+			if err := r.plane.RestartAPIServer(ctx); err != nil {
+				return err
+			}
+			report.APIServerRestarts++
+		}
+		r.sayf("%d operations, %d kills, %d restarts of the API server", users.accepted.Load(), report.Kills, report.APIServerRestarts)
+	}
+	calm()
+	workers.Wait()
+	r.report.Operations, r.report.Refused = users.done, users.refused
+	return usersErr
+}
+
+// A prune takes 30 seconds after an election, and the collector backs off for as long as it was refused.
+const settleLimit = 4 * time.Minute
+
+// settle judges the cluster again and again, until nothing is left to wait for or the time is up.
+func (r *run) settle(ctx context.Context, users *users, journal *journal) (Verdict, error) {
+	for deadline := time.Now().Add(settleLimit); pause(ctx, 2*time.Second); {
+		late := time.Now().After(deadline)
+		verdict, err := r.inspect(ctx, users, journal, late)
+		if late || err == nil && verdict.settled() {
+			return verdict, err
+		}
+	}
+	return Verdict{}, ctx.Err()
+}
+
+func (r *run) inspect(ctx context.Context, users *users, journal *journal, final bool) (Verdict, error) {
+	if err := users.finalizeAll(ctx); err != nil {
+		return Verdict{}, err
+	}
+	// Asking Belay is costly, and pointless while something is still going.
+	changes := journal.snapshot()
+	if verdict := judge(users.history, changes, nil); !final && len(verdict.Stuck)+len(verdict.Unstamped) > 0 {
+		return verdict, nil
+	}
+	reported, err := reportedOrphans(ctx, r.plane.Kubeconfig)
+	if err != nil {
+		return Verdict{}, err
+	}
+	if err := journal.confirm(ctx, changes); err != nil {
+		return Verdict{}, err
+	}
+	return judge(users.history, changes, reported), nil
+}
+
+// pause says whether d passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func between(random *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(random.Int64N(int64(most-least)))
+}
+
+func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
