@@ -177,6 +177,13 @@ func TestUnansweredQuestionsAreNotAbsence(t *testing.T) {
 	s.stays(child, "a:bound")
 }
 
+func TestKeepIfHoldsForAPendingChildThatAPersonAsksToDelete(t *testing.T) {
+	for keepIf, want := range map[string]policy.Action{"owner == null": policy.Stay, "owner.spec.wanted": policy.Stay, "owner != null": policy.Delete} {
+		s := newScene(t, `keepIf: "`+keepIf+`"`)
+		s.Expect(s.asked(s.child("Widget/late"))).To(Equal(want), keepIf)
+	}
+}
+
 func TestPendingChildWaitsForItsOwner(t *testing.T) {
 	s := newScene(t, "orphanGrace: 1s")
 	child := s.child("Widget/late")

@@ -124,8 +124,12 @@ func (d *deliberation) observePending(t *tie) error {
 	case err != nil:
 		return err
 	case !t.names(live):
-		t.ending, t.pruning = d.Asked, d.Asked
-		return d.admitOwner(t)
+		if err := d.admitOwner(t); err != nil || !d.Asked {
+			return err
+		}
+		keep, err := d.keepIf(t, nil)
+		t.ending, t.pruning = !keep && err == nil, true
+		return err
 	}
 	t.bind(live)
 	if live.Terminating() {

@@ -40,9 +40,10 @@ spec:
   # The rest are Flux's and Helm's own ways of saying "leave it".
   keepIf: |-
     (related != null && !has(related.metadata.deletionTimestamp)) ||
-    owner.spec.?suspend.orValue(false) ||
-    has(owner.spec.kubeConfig) ||
-    owner.spec.?uninstall.deletionPropagation.orValue('') == 'orphan' ||
+    (owner != null && (
+      owner.spec.?suspend.orValue(false) ||
+      has(owner.spec.kubeConfig) ||
+      owner.spec.?uninstall.deletionPropagation.orValue('') == 'orphan')) ||
     'helm.sh/resource-policy' in child.metadata.annotations ||
     [child.metadata.annotations, child.metadata.labels].exists(keys,
       keys[?'kustomize.toolkit.fluxcd.io/prune'].orValue('').lowerAscii() == 'disabled')

@@ -220,10 +220,13 @@ spec:
                 default: AfterFinalizers
                 description: |-
                   DeleteChildren is AfterFinalizers: once the owner's other finalizers have
-                  cleared; or Immediately: as soon as the owner's deletion begins.
+                  cleared; Immediately: as soon as the owner's deletion begins; or AfterOwner:
+                  5 seconds after the owner has gone, for a dispatcher that would otherwise
+                  create the children again.
                 enum:
                 - AfterFinalizers
                 - Immediately
+                - AfterOwner
                 type: string
               keepIf:
                 description: |-

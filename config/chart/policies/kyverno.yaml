@@ -34,7 +34,7 @@ spec:
     related == null || !related.spec.?rules.orValue([]).exists(rule,
       rule.name == child.metadata.labels['generate.kyverno.io/rule-name'] &&
       rule.?generate.synchronize.orValue(false) &&
-      !(child.metadata.labels[?'generate.kyverno.io/trigger-uid'].orValue('') == owner.metadata.uid &&
+      !(child.metadata.labels[?'generate.kyverno.io/trigger-uid'].orValue('') == child.metadata.labels['generate.kyverno.io/source-uid'] &&
         (has(rule.preconditions) ||
           ([rule.match] + rule.match.?any.orValue([]) + rule.match.?all.orValue([])).exists(filter,
             'DELETE' in filter.?resources.operations.orValue([])))))
@@ -72,7 +72,7 @@ spec:
     related == null || !related.spec.?rules.orValue([]).exists(rule,
       rule.name == child.metadata.labels['generate.kyverno.io/rule-name'] &&
       rule.?generate.synchronize.orValue(false) &&
-      !(child.metadata.labels[?'generate.kyverno.io/trigger-uid'].orValue('') == owner.metadata.uid &&
+      !(child.metadata.labels[?'generate.kyverno.io/trigger-uid'].orValue('') == child.metadata.labels['generate.kyverno.io/source-uid'] &&
         (has(rule.preconditions) ||
           ([rule.match] + rule.match.?any.orValue([]) + rule.match.?all.orValue([])).exists(filter,
             'DELETE' in filter.?resources.operations.orValue([])))))
