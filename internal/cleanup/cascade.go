@@ -111,6 +111,14 @@ func (c *controller) run(ctx context.Context, live *inventory.Live, steps []poli
 		}
 		started++
 		workers.Go(func() error {
+			// The owners of a shared child would each confirm all the others, and only one write could win.
+			if _, busy := c.deciding.LoadOrStore(step.Child.UID, true); busy {
+				return nil
+			}
+			defer c.deciding.Delete(step.Child.UID)
+			if c.inv.Outdated(step.Child) {
+				return nil
+			}
 			d, decideErr := live.Set.Decide(step.Child, live, policy.Circumstances{Now: time.Now()})
 			if d.Action == policy.Delete && step.Decision.Action != policy.Delete {
 				// It may belong to a later wave, which the next plan will tell.

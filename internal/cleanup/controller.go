@@ -53,6 +53,9 @@ type controller struct {
 	// rehearsed has the owners whose cascade was reported in Audit mode.
 	rehearsed *cache.Expiring
 
+	// deciding has the UID of each child that a cascade is at work on.
+	deciding sync.Map
+
 	mu       sync.Mutex
 	cascades map[types.UID]*progress
 }
