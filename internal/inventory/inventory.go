@@ -25,6 +25,9 @@ type Inventory struct {
 	verdicts  verdicts
 	started   chan struct{}
 
+	policyLists     rounds[struct{}, []*policy.Object]
+	definitionReads rounds[policy.Ref, *policy.Object]
+
 	mu  sync.RWMutex
 	set *policy.Set
 	// undiscovered has the API groups that didn't answer, whose kinds are unknown rather than not served.

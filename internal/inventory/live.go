@@ -1,8 +1,10 @@
 package inventory
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,6 +72,11 @@ func (l *Live) read(mark policy.Mark) (*policy.Object, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", mark.Kind, err)
 	}
+	if l.located(mark) && mark.Kind == policy.KindDefinition {
+		return l.inv.definitionReads.ask(l.ctx, mark.Ref, func(ctx context.Context) (*policy.Object, error) {
+			return l.inv.api.Get(ctx, served.Resource, mark.Ref)
+		})
+	}
 	if l.located(mark) {
 		return l.inv.api.Get(l.ctx, served.Resource, mark.Ref)
 	}
@@ -113,18 +120,26 @@ func (l *Live) Inside(container *policy.Object) ([]*policy.Object, error) {
 }
 
 func (v *View) confirmPolicies() error {
-	stored, same := 0, true
-	_, err := v.inv.api.Each(v.ctx, OwnershipPolicies, "", metav1.ListOptions{}, func(m *metav1.ObjectMeta) {
-		if m.DeletionTimestamp == nil {
-			p := v.Set.Policy(m.Name)
-			stored, same = stored+1, same && p != nil && p.UID == m.UID && p.Generation == m.Generation
-		}
-	})
-	switch {
-	case err != nil:
+	stored, err := v.inv.policyLists.ask(v.ctx, struct{}{}, v.inv.api.storedPolicies)
+	if err != nil {
 		return fmt.Errorf("confirming the policies: %w", err)
-	case !same || stored != len(v.Set.Ownership):
+	}
+	differs := func(o *policy.Object) bool {
+		p := v.Set.Policy(o.Name)
+		return p == nil || p.UID != o.UID || p.Generation != o.Generation
+	}
+	if len(stored) != len(v.Set.Ownership) || slices.ContainsFunc(stored, differs) {
 		return ErrPoliciesChanged
 	}
 	return nil
+}
+
+// storedPolicies lists the OwnershipPolicies that are not being deleted.
+func (a *API) storedPolicies(ctx context.Context) (stored []*policy.Object, err error) {
+	_, err = a.Each(ctx, OwnershipPolicies, "", metav1.ListOptions{}, func(m *metav1.ObjectMeta) {
+		if m.DeletionTimestamp == nil {
+			stored = append(stored, policy.NewObject(schema.GroupKind{}, m))
+		}
+	})
+	return stored, err
 }
