@@ -50,8 +50,25 @@ func (s *Set) StampCondition() string {
 		}
 		return fmt.Sprintf("(%s) && (%s || %s || %s)", strings.Join(changed, " || "), marked(after), stamped(after), stamped(before))
 	})
-	return fmt.Sprintf("!has(object.metadata.deletionTimestamp) && (oldObject == null ? %s : %s && %s)",
-		create, touches("annotations", "labels", "ownerReferences", "finalizers"), update)
+	return fmt.Sprintf("!has(object.metadata.deletionTimestamp) && (oldObject == null ? %s || %s : %s && %s)",
+		s.plainlyMarked(), create, touches("annotations", "labels", "ownerReferences", "finalizers"), update)
+}
+
+// plainlyMarked is a short cut for the commonest marked create, whose condition the API server evaluates twice.
+func (s *Set) plainlyMarked() string {
+	const mostKinds = 16
+	var tests []string
+	for _, kind := range s.ChildKinds() {
+		if len(tests) < mostKinds && s.InForce(kind) && slices.ContainsFunc(s.byChild[kind], func(p *Ownership) bool {
+			return s.enforces(p) && p.readsDefaultMark() && len(selectorTests(p, after)) == 0
+		}) {
+			tests = append(tests, kindTest(kind))
+		}
+	}
+	if len(tests) == 0 {
+		return "false"
+	}
+	return fmt.Sprintf("has(object.metadata.annotations) && %q in object.metadata.annotations && (%s)", v1alpha1.AnnotationOwner, strings.Join(tests, " || "))
 }
 
 // touches tests whether an update changes any of these fields. Most change none, and pay for nothing more.
