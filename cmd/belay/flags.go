@@ -59,15 +59,16 @@ func (f *clusterFlags) connect(cmd *cobra.Command) (*scan.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	// client-go would fall back on localhost:8080, and report only that nothing answers there.
+	if raw, _ := f.ToRawKubeConfigLoader().RawConfig(); config.Host == clientcmd.ClusterDefaults.Server && *f.APIServer == "" && raw.CurrentContext == "" && *f.Context == "" {
+		return nil, errors.New("no cluster is chosen: set $KUBECONFIG, or pass --kubeconfig or --context")
+	}
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	if !cmd.Flags().Changed("request-timeout") {
 		config.Timeout = requestTimeout
 	}
 	c, err := scan.Connect(cmd.Context(), config)
 	if err != nil {
-		if raw, _ := f.ToRawKubeConfigLoader().RawConfig(); len(raw.Clusters) == 0 && config.Host == clientcmd.ClusterDefaults.Server {
-			return nil, errors.New("no cluster is configured: set $KUBECONFIG or pass --kubeconfig")
-		}
 		return nil, err
 	}
 	c.Progress = display.Progress(cmd.ErrOrStderr(), "Listed %d of %d kinds")

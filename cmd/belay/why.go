@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,7 +31,7 @@ With no argument, list what has been terminating for too long.`,
 	exitCode := cmd.Flags().Bool("exit-code", false, "Exit with 2 if something is terminating")
 	cmd.ValidArgsFunction = cluster.completeObject
 	cmd.RunE = safely(func(cmd *cobra.Command, args []string) (err error) {
-		options := why.Options{Probe: *probe, ClusterFlags: cluster.forSuggestions(cmd)}
+		options := why.Options{Probe: *probe, ClusterFlags: cluster.forSuggestions(cmd), Program: strings.Fields(cmd.Root().DisplayName())}
 		if *operator != "" {
 			if options.Operator, err = why.ParseOperator(*operator); err != nil {
 				return err

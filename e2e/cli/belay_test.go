@@ -103,6 +103,7 @@ func whyWithBelayDown(e *harness.Env) {
 
 	x, _ := explained(e, "BelayCascade > BelayDown > AdmissionWebhookDown", "widget/source", "-n", home)
 	e.Expect(x.Fixes[0].Summary).To(ContainSubstring("Start Belay"))
+	e.Expect(x.Fixes[1].Commands).To(ConsistOf("belay uninstall"))
 	paste(e, x.fixWith(e, v1alpha1.FinalizerCascade).Commands)
 	e.Gone(owner)
 	x, _ = explained(e, "BelayHold > BelayDown > AdmissionWebhookDown", "ns/"+shop.Name)

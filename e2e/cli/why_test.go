@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -265,6 +266,7 @@ func listAndArguments(e *harness.Env) {
 		{"why --older-than=0 --exit-code", 2, "Widget/" + shop + "/orders"},
 		{"why widgets.v1.example.com/fine --exit-code", 0, "is not being deleted"},
 		{"why widget/orders --context=belay-e2e", 0, "kubectl --context=belay-e2e patch"},
+		{"why widget/orders --kubeconfig=" + os.DevNull, 1, "no cluster is chosen"},
 		{"why widget/none", 1, `not found in namespace "` + shop},
 		{"why wodget/orders", 1, `no resource type "wodget"`},
 		{"why widget", 1, "KIND/NAME"},

@@ -58,7 +58,7 @@ func (q *inquiry) uninstall() Fix {
 	return Fix{
 		Risk: RiskTradeoff, Summary: "If Belay is gone for good, remove what it left behind.",
 		Cost:     "All its policies go, and no child is deleted with its owner any more.",
-		Commands: []string{safetext.Command(append([]string{"belay", "uninstall"}, q.ClusterFlags...)...)},
+		Commands: []string{safetext.Command(slices.Concat(q.Program, []string{"uninstall"}, q.ClusterFlags)...)},
 	}
 }
 

@@ -30,6 +30,8 @@ type Options struct {
 	Probe bool
 	// ClusterFlags go into each suggested command, so that it reaches the cluster that was examined.
 	ClusterFlags []string
+	// Program is how the user calls Belay: belay, or kubectl belay.
+	Program []string
 }
 
 // inquiry is one run of Explain. It reads each thing once.
