@@ -35,7 +35,8 @@ func remains(e *harness.Env) (left []string) {
 
 func uninstallWithBelayDown(e *harness.Env) {
 	e.Must(e.Belay.Start(e.Ctx))
-	e.Apply(e.Ownership(harness.Widgets, harness.Secrets, roles), e.Teardown())
+	p := e.Ownership(harness.Widgets, harness.Secrets, roles)
+	e.Apply(p, e.Teardown())
 	home, shop := e.Namespace().Name, e.Namespace()
 	owner := cluster.Widget.New(home, "owner")
 	child := harness.Annotated(harness.Marked(harness.Secret(home, "child"), e.Mark(owner)), v1alpha1.AnnotationKeep, "false")
@@ -57,6 +58,12 @@ func uninstallWithBelayDown(e *harness.Env) {
 	e.Expect(refused.stdout).To(ContainSubstring("cannot delete"))
 	e.Expect(refused.code).To(Equal(1))
 	e.Expect(remains(e)).To(HaveLen(len(before)))
+
+	// Who can't take the stamps off must leave the policy, which records where they are.
+	limited, _ := e.Account(home, "", cluster.Rule("*", "*", "get", "list"), cluster.Rule("belay.dev", "*", "delete", "patch"), cluster.Rule("admissionregistration.k8s.io", "*", "delete"))
+	e.Expect(belay(e, "uninstall", "--yes", as(e, limited)).stderr).To(ContainSubstring("not finished"))
+	e.Expect(e.Live(p)()).To(And(harness.BeTerminating(), harness.HaveFinalizer(v1alpha1.FinalizerPolicy)))
+	explained(e, "BelayPolicyFinalizer > BelayDown?", "opol/"+p.Name)
 
 	interrupted := e.CLI("uninstall", "--yes")
 	stdout, err := interrupted.StdoutPipe()

@@ -24,6 +24,8 @@ func TestWhyWithoutBelay(t *testing.T) {
 		"operator lost its RBAC":       operatorLostItsRBAC,
 		"operator scaled to zero":      operatorScaledToZero,
 		"operator gone":                operatorGone,
+		"operator failing":             operatorFailing,
+		"admission policy refuses":     admissionPolicyRefuses,
 		"webhook blocks the finalizer": webhookBlocksTheFinalizer,
 		"webhook blocks deletes":       webhookBlocksDeletes,
 		"pods go first":                podsGoFirst,
@@ -95,6 +97,48 @@ func operatorGone(e *harness.Env) {
 		}
 	}
 	e.Gone(shop)
+}
+
+func operatorFailing(e *harness.Env) {
+	shop, home := e.Namespace().Name, e.Namespace().Name
+	_, account := e.Account(home, shop, cluster.Rule("", "configmaps", "get", "update"))
+	run(e, deployment(home, "dns", account.Name, 1))
+	zone := harness.Finalized(harness.ConfigMap(shop, "zone"), "records.test/withdraw")
+	e.Must(e.Client.Create(e.Ctx, zone, client.FieldOwner("dns")))
+	e.Delete(zone)
+	e.Create(&corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: "failed"}, Type: corev1.EventTypeWarning, Reason: "Withdraw", Message: "quota\x1b[2J exceeded",
+		InvolvedObject: corev1.ObjectReference{Kind: "ConfigMap", Namespace: shop, Name: zone.Name, UID: zone.UID},
+	})
+
+	_, text := explained(e, "Finalizer > Operator? > OperatorFailing? > OperatorFailing", "cm/zone", "-n", shop)
+	e.Expect(text).To(ContainSubstring(`Withdraw: quota\x1b[2J exceeded`))
+	e.Delete(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: account.Name}})
+	x, _ := explained(e, "Finalizer > Operator? > ServiceAccountGone", "cm/zone", "-n", shop)
+	paste(e, x.Fixes[0].Commands)
+}
+
+func admissionPolicyRefuses(e *harness.Env) {
+	shop := e.Namespace().Name
+	e.Delete(stuckWidget(e, shop, "orders", "someone"))
+	apply(e, fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {%[2]s: %[1]s}}
+    resourceRules: [{operations: [UPDATE], apiGroups: [example.com], apiVersions: [v1], resources: [widgets]}]
+  validations: [{expression: has(object.metadata.finalizers), message: finalizers are for ever}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}
+`, e.ID, harness.CaseLabel))
+
+	_, text := explained(e, "AdmissionDenied?", "widget/orders", "-n", shop)
+	e.Expect(text).To(ContainSubstring("finalizers are for ever"))
 }
 
 func webhookBlocksTheFinalizer(e *harness.Env) {

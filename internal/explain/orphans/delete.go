@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +16,8 @@ import (
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
 )
+
+const concurrency = 16
 
 // Deletable lists what Delete would take, in the order of a cascade. It fails if
 // the list was made without something that could protect a child.
@@ -29,23 +32,33 @@ func (l *List) Deletable() ([]*Orphan, error) {
 
 // Delete decides about each child again, by live reads, and deletes it only as it was listed.
 func (l *List) Delete(ctx context.Context, chosen []*Orphan, p *display.Printer) error {
-	writer, failed := write.New(l.graph.API, 1), 0
-	for _, o := range chosen {
-		if ctx.Err() != nil {
-			return ctx.Err()
+	writer, failed := write.New(l.graph.API, concurrency), 0
+	for len(chosen) > 0 && ctx.Err() == nil {
+		size := 1
+		for size < min(concurrency, len(chosen)) && policy.Wave(chosen[size].child.Kind) == policy.Wave(chosen[0].child.Kind) {
+			size++
 		}
-		var err error
-		if o.Outcome, err = l.delete(ctx, writer, o.child); errors.Is(err, inventory.ErrPoliciesChanged) {
-			return fmt.Errorf("%w: run this again", err)
-		} else if err != nil {
-			o.Outcome, failed = "failed: "+err.Error(), failed+1
+		batch, errs := chosen[:size], make([]error, size)
+		var group sync.WaitGroup
+		for i, o := range batch {
+			group.Go(func() { o.Outcome, errs[i] = l.delete(ctx, writer, o.child) })
 		}
-		p.Linef("%s %s", o.Object, o.Outcome)
+		group.Wait()
+		for i, o := range batch {
+			if errs[i] != nil {
+				o.Outcome, failed = "failed: "+errs[i].Error(), failed+1
+			}
+			p.Linef("%s %s", o.Object, o.Outcome)
+		}
+		if errors.Is(errors.Join(errs...), inventory.ErrPoliciesChanged) {
+			return fmt.Errorf("%w: run this again", inventory.ErrPoliciesChanged)
+		}
+		chosen = chosen[size:]
 	}
 	if failed > 0 {
 		return fmt.Errorf("%s not be deleted", display.Count(failed, "child could", "children could"))
 	}
-	return nil
+	return ctx.Err()
 }
 
 func (l *List) delete(ctx context.Context, writer *write.Writer, child *policy.Object) (outcome string, err error) {
