@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -13,7 +14,7 @@ const (
 	// A replica that allocates less than this between two looks is at rest.
 	restingBytes = 256 << 10
 	// Less garbage than this, or than an eighth of the heap, is not worth a collection.
-	leastSlack = 1 << 20
+	leastSlack = 512 << 10
 	// A heap of this size is nearly all inventory, which lasts, so it needs less room to grow than Go gives.
 	largeHeap, largeHeapGrowth, usualGrowth = 16 << 20, 40, 100
 )
@@ -40,6 +41,8 @@ func tendHeap(ctx context.Context) {
 		}
 		slack := max(leastSlack, now.live/8)
 		if now.allocated-last.allocated < restingBytes && now.allocated-trimmed.allocated > slack {
+			// Pooled buffers outlast one collection.
+			runtime.GC()
 			debug.FreeOSMemory()
 			trimmed = now
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -42,6 +43,10 @@ type Options struct {
 
 // Run serves until the context ends and the drain has passed.
 func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) error {
+	if opts.PprofAddress == "" {
+		// Samples of the heap take a megabyte in time, and nothing could read them.
+		runtime.MemProfileRate = 0
+	}
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS = -1
 	ctx = logr.NewContext(ctx, log)
