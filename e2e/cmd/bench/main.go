@@ -24,8 +24,8 @@ import (
 type measure struct {
 	name, about string
 	run         func(*bench, context.Context, *report) error
-	// tolerant measures count, or mostly wait, so the collector's idle baseline may run beside them.
-	tolerant bool
+	// idle measures mostly wait, and run beside the untimed ones, which count. Any other has the machine to itself.
+	idle, untimed bool
 	// crds is the number of extra CRDs on its plane.
 	crds int
 	// unthrottled raises the controller manager's rate limit.
@@ -33,10 +33,10 @@ type measure struct {
 }
 
 var measures = []measure{
-	{name: "collector", about: "the garbage collector at its default rate limit", run: (*bench).collector, tolerant: true},
-	{name: "requests", about: "API requests of cascades, of admissions and at rest", run: (*bench).requests, tolerant: true},
-	{name: "memory", about: "resident memory: idle, beside unrelated Secrets, with 50,000 children", run: (*bench).memory, tolerant: true},
-	{name: "teardown", about: "one namespace: with no dependent, and with a slow one", run: (*bench).teardown, tolerant: true},
+	{name: "collector", about: "the garbage collector at its default rate limit", run: (*bench).collector, idle: true},
+	{name: "teardown", about: "one namespace: with no dependent, and with a slow one", run: (*bench).teardown, idle: true},
+	{name: "requests", about: "API requests of cascades, of admissions and at rest", run: (*bench).requests, untimed: true},
+	{name: "memory", about: "resident memory: idle, beside unrelated Secrets, with 50,000 children", run: (*bench).memory, untimed: true},
 	{name: "cascade", about: "1,000 children: Belay, a bare client, the unthrottled collector, collection deletes", run: (*bench).cascade, unthrottled: true},
 	{name: "admission", about: "stamping against a fixed patch: CPU, and latency through the API server", run: (*bench).admission},
 	{name: "unrelated", about: "writes that don't concern Belay, with 50 policies", run: (*bench).unrelated},
@@ -113,11 +113,11 @@ func (s *settings) run(ctx context.Context, names []string) error {
 		if len(names) > 0 && !slices.Contains(names, m.name) || ctx.Err() != nil {
 			continue
 		}
-		if m.name == "collector" {
+		if m.idle {
 			background.Go(func() error { return s.take(ctx, m) })
 			continue
 		}
-		if !m.tolerant {
+		if !m.untimed {
 			_ = background.Wait()
 		}
 		errs = append(errs, s.take(ctx, m))

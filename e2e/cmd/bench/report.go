@@ -64,7 +64,7 @@ type report struct{ lines []string }
 
 func (r *report) figure(name string, s series, unit string, t target) {
 	if len(s) > 0 {
-		r.lines = append(r.lines, fmt.Sprintf("  %s\t%s %s\t%s–%s (%d)\t%s",
+		r.lines = append(r.lines, fmt.Sprintf("  %s\t%s %s\t%s to %s (%d)\t%s",
 			name, digits(s.median()), unit, digits(slices.Min(s)), digits(slices.Max(s)), len(s), t.judge(s.median())))
 	}
 }
