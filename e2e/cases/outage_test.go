@@ -20,20 +20,43 @@ import (
 
 func TestWhileBelayIsDown(t *testing.T) {
 	harness.Exclusive(t).ShareOutages(map[string]func(*harness.Env, harness.Outage){
-		"writes go on and are stamped later":        writesGoOnWithBelayDown,
-		"deletions wait and resume unaided":         deletionsResumeAfterAnOutage,
-		"kubectl overrides each wait":               kubectlOverridesEachWait,
-		"failurePolicy Ignore lets namespaces go":   ignoringPolicyLetsNamespacesGo,
-		"an orphaning delete keeps the children":    orphaningSurvivesAnOutage,
-		"a deleted policy releases its children":    policyDeletedInAnOutageReleases,
-		"the guard holds":                           guardHoldsWithBelayDown,
-		"copies and restores are told apart":        copiesAndRestoresInAnOutage,
-		"unreadable bindings cause no deletion":     unreadableBindingsDeleteNothing,
-		"vanished owners leave orphans":             vanishedOwnersLeaveOrphans,
-		"orphanGrace runs out":                      orphanGraceRunsOut,
-		"the hourly count of prunes is not lost":    hourlyCountOutlastsARestart,
-		"the removal of the owners' CRD is noticed": crdRemovedInAnOutagePauses,
+		"writes go on and are stamped later":           writesGoOnWithBelayDown,
+		"deletions wait and resume unaided":            deletionsResumeAfterAnOutage,
+		"kubectl overrides each wait":                  kubectlOverridesEachWait,
+		"failurePolicy Ignore lets namespaces go":      ignoringPolicyLetsNamespacesGo,
+		"an orphaning delete keeps the children":       orphaningSurvivesAnOutage,
+		"kubectl overrides an orphaning delete's wait": kubectlRecordsAnOrphaningDelete,
+		"a deleted policy releases its children":       policyDeletedInAnOutageReleases,
+		"the guard holds":                              guardHoldsWithBelayDown,
+		"copies and restores are told apart":           copiesAndRestoresInAnOutage,
+		"unreadable bindings cause no deletion":        unreadableBindingsDeleteNothing,
+		"vanished owners leave orphans":                vanishedOwnersLeaveOrphans,
+		"orphanGrace runs out":                         orphanGraceRunsOut,
+		"the hourly count of prunes is not lost":       hourlyCountOutlastsARestart,
+		"the removal of the owners' CRD is noticed":    crdRemovedInAnOutagePauses,
 	})
+}
+
+// This override lifts every hold and the guard too, so it can't share an outage.
+func TestWithoutTheValidatingWebhooksAPolicyCanBeNarrowedWhileBelayIsDown(t *testing.T) {
+	e := harness.Exclusive(t)
+	policy := e.Ownership(harness.Widgets, harness.Secrets, harness.ConfigMaps)
+	e.Apply(policy)
+	owner, child := boundPair(e)
+
+	e.Must(e.Belay.Kill(e.Ctx))
+	out, err := e.Kubectl("", "delete", "validatingwebhookconfiguration", "belay")
+	e.Expect(err).NotTo(HaveOccurred(), out)
+	e.Eventually(func() error {
+		return e.Cluster.Change(e.Ctx, policy, func() { policy.Spec.Children.Kinds = []v1alpha1.Kind{harness.ConfigMaps} })
+	}).Should(Succeed())
+	e.Delete(owner)
+
+	e.Must(e.Belay.Start(e.Ctx))
+	e.Ready(policy)
+	e.Gone(owner)
+	e.Eventually(e.Live(child)).Should(harness.BeUnstamped())
+	e.Stays(child)
 }
 
 // stripFinalizers is the override for an owner, a child or a policy, as an admin types it.
@@ -162,6 +185,22 @@ func orphaningSurvivesAnOutage(e *harness.Env, outage harness.Outage) {
 	e.Gone(owner)
 	e.Stays(child)
 	e.Expect(e.Live(child)()).To(And(haveClaims("kept"), beUnbound()))
+}
+
+func kubectlRecordsAnOrphaningDelete(e *harness.Env, outage harness.Outage) {
+	e.Apply(e.Ownership(harness.Widgets, harness.Secrets))
+	owner, child := boundPair(e)
+	e.Change(owner, func() { harness.Finalized(owner, slowFinalizer) })
+	outage(func() {
+		e.Delete(owner, orphaningDelete)
+		out, err := e.Kubectl("", "annotate", "widget", owner.GetName(), "-n", owner.GetNamespace(), "belay.dev/orphaning="+string(owner.GetUID()))
+		e.Expect(err).NotTo(HaveOccurred(), out)
+		e.RemoveFinalizer(owner, v1alpha1.FinalizerCascade)
+		e.Eventually(e.Live(owner)).Should(HaveField("Finalizers", ConsistOf(slowFinalizer)))
+	})
+	e.Eventually(e.Live(child)).Should(haveClaims("kept"))
+	e.RemoveFinalizer(owner, slowFinalizer)
+	e.Stays(child)
 }
 
 func policyDeletedInAnOutageReleases(e *harness.Env, outage harness.Outage) {
