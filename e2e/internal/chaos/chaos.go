@@ -117,6 +117,10 @@ func (r *run) storm(ctx context.Context, users *users, killer *killer) error {
 	workers.Go(func() { r.report.Faults = injectFaults(storming, r.service.Proxy, r.random(3)) })
 
 	for report := r.report; report.Kills < r.Kills || int(users.accepted.Load()) < r.Operations || report.APIServerRestarts < r.APIServerRestarts; {
+		// The kills keep pace with the operations, or a slow machine would do little but start replicas.
+		for int(users.accepted.Load())*r.Kills < r.Operations*min(report.Kills, r.Kills) && storming.Err() == nil {
+			pause(storming, 100*time.Millisecond)
+		}
 		if err := killer.strike(storming, report); err != nil {
 			calm()
 			workers.Wait()
