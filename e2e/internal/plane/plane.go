@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/process"
@@ -48,6 +49,10 @@ func NewDir() (string, error) {
 	return filepath.Abs(dir)
 }
 
+// starting lets one plane start at a time. A start is bound by the CPU, so several
+// at once are no faster, and on a busy machine they all miss their deadline together.
+var starting sync.Mutex
+
 // Start starts a control plane that serves the stock kinds. ctx bounds only the start.
 func Start(ctx context.Context, options Options) (_ *Plane, err error) {
 	p := &Plane{Dir: options.Dir, options: options}
@@ -56,6 +61,8 @@ func Start(ctx context.Context, options Options) (_ *Plane, err error) {
 			return nil, err
 		}
 	}
+	starting.Lock()
+	defer starting.Unlock()
 	for _, step := range []func(context.Context) error{
 		p.writeCredentials,
 		p.startEtcd,
