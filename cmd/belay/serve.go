@@ -110,7 +110,7 @@ func newLogger(out io.Writer, level, format string) (logr.Logger, error) {
 	if !ok {
 		return logr.Logger{}, fmt.Errorf("--log-level must be info or debug, not %q", level)
 	}
-	opts := &slog.HandlerOptions{Level: lowest}
+	opts := &slog.HandlerOptions{Level: lowest, ReplaceAttr: nameDebugLevel}
 	switch format {
 	case "json":
 		return logr.FromSlogHandler(slog.NewJSONHandler(out, opts)), nil
@@ -118,4 +118,14 @@ func newLogger(out io.Writer, level, format string) (logr.Logger, error) {
 		return logr.FromSlogHandler(slog.NewTextHandler(out, opts)), nil
 	}
 	return logr.Logger{}, fmt.Errorf("--log-format must be json or text, not %q", format)
+}
+
+// nameDebugLevel keeps slog from calling level -1 "DEBUG+3".
+func nameDebugLevel(groups []string, a slog.Attr) slog.Attr {
+	if len(groups) == 0 && a.Key == slog.LevelKey {
+		if level, ok := a.Value.Any().(slog.Level); ok && level < slog.LevelInfo {
+			return slog.Any(a.Key, slog.LevelDebug)
+		}
+	}
+	return a
 }
