@@ -153,7 +153,7 @@ func (u *users) remove(ctx context.Context, r ref, propagation metav1.DeletionPr
 			return nil, err
 		}
 		if live.DeletionTimestamp != nil {
-			return nil, apierrors.NewGone("it is already being deleted")
+			return nil, apierrors.NewBadRequest("it is already being deleted")
 		}
 		u.history.deleted[live.UID], u.history.orphaning[live.UID] = true, propagation == metav1.DeletePropagationOrphan
 		err = u.cluster.Client.Delete(ctx, r.object(), client.PropagationPolicy(propagation), client.Preconditions{UID: &live.UID, ResourceVersion: &live.ResourceVersion})
