@@ -8,5 +8,7 @@ sandbox: ## Run a local control plane with Belay until Ctrl-C
 	@cd e2e && go build -o ../bin/e2e/sandbox ./cmd/sandbox
 	@exec bin/e2e/sandbox
 
+# go test would hide the progress of a first install.
 test-e2e: ## Run the end-to-end tests on local control planes (E2E_FLAGS='-run Name -v')
+	@go run -C e2e ./cmd/which etcd kube-apiserver kube-controller-manager kubectl helm >/dev/null
 	cd e2e && go test -count=1 -p 2 -timeout 60m ./... $(E2E_FLAGS)

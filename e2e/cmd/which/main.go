@@ -1,34 +1,34 @@
-// Command which prints the path of a program that the Makefile needs, installing it first if need be.
+// Command which prints the paths of programs that the Makefile needs, installing them first if need be.
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"belay.dev/belay/e2e/internal/programs"
 )
 
-var (
-	actionlint = programs.Program{Name: "actionlint", Conda: "actionlint=1.7.12"}
-	linter     = programs.Program{Name: "golangci-lint", Conda: "golangci-lint=2.12.2"}
-)
-
-func main() {
-	path, err := find(os.Args[1:])
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
-	}
-	fmt.Println(path)
+var known = []programs.Program{
+	programs.Etcd, programs.APIServer, programs.ControllerManager, programs.Kubectl, programs.Helm, programs.Actionlint, programs.Linter,
 }
 
-func find(args []string) (string, error) {
-	for _, program := range []programs.Program{programs.Helm, actionlint, linter} {
-		if len(args) == 1 && args[0] == program.Name {
-			return program.Find(context.Background())
+func main() {
+	for _, name := range os.Args[1:] {
+		path, err := find(name)
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "error:", err)
+			os.Exit(1)
 		}
+		fmt.Println(path)
 	}
-	return "", errors.New("usage: which helm|actionlint|golangci-lint")
+}
+
+func find(name string) (string, error) {
+	i := slices.IndexFunc(known, func(p programs.Program) bool { return p.Name == name })
+	if i < 0 {
+		return "", fmt.Errorf("no version of %q is pinned", name)
+	}
+	return known[i].Find(context.Background())
 }

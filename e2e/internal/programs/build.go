@@ -1,6 +1,7 @@
 package programs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 // GoBuild says how to build a program from a pinned module.
 type GoBuild struct {
 	// Module is the folder under e2e/tools whose go.mod pins the program.
+	// Without one, the program is built by its own go.mod.
 	Module string
 	// Version is the pinned version, which names the cached build.
 	Version string
@@ -26,7 +28,7 @@ func (p Program) build(ctx context.Context) (string, error) {
 	if p.Go == nil {
 		return "", errors.New("no Go module is pinned for it")
 	}
-	name := p.Go.Module + "-" + p.Go.Version
+	name := cmp.Or(p.Go.Module, p.Name) + "-" + p.Go.Version
 	path, err := cachePath("go", name, p.Name)
 	if err != nil || executable(path) {
 		return path, err
@@ -39,8 +41,13 @@ func (p Program) build(ctx context.Context) (string, error) {
 		if executable(path) {
 			return nil
 		}
-		progress("Building %s %s from Go modules into %s (once; the whole control plane takes about 20 CPU-minutes)",
-			p.Name, p.Go.Version, filepath.Dir(path))
+		progress("Building %s %s from Go modules into %s (once)", p.Name, p.Go.Version, filepath.Dir(path))
+		if p.controlPlane {
+			progress("  the whole control plane takes about 20 CPU-minutes")
+		}
+		if p.Go.Module == "" {
+			return runGo(ctx, p.Name, root, []string{"GOBIN=" + filepath.Dir(path)}, "install", p.Go.Package+"@v"+p.Go.Version)
+		}
 		partial := path + ".partial"
 		if err := goBuild(ctx, p.Name, filepath.Join(root, "e2e", "tools", p.Go.Module), "-ldflags", "-s -w "+p.Go.LinkFlags, "-o", partial, p.Go.Package); err != nil {
 			return err
@@ -49,10 +56,14 @@ func (p Program) build(ctx context.Context) (string, error) {
 	})
 }
 
-// goBuild runs go build in dir and says now and then that it is still at work.
 func goBuild(ctx context.Context, name, dir string, args ...string) error {
-	cmd := exec.CommandContext(ctx, "go", append([]string{"build"}, args...)...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOWORK=off")
+	return runGo(ctx, name, dir, nil, append([]string{"build"}, args...)...)
+}
+
+// runGo runs the go command in dir and says now and then that it is still at work.
+func runGo(ctx context.Context, name, dir string, env []string, args ...string) error {
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Dir, cmd.Env = dir, append(append(os.Environ(), "GOWORK=off"), env...)
 	done := make(chan error, 1)
 	go func() {
 		out, err := cmd.CombinedOutput()

@@ -24,6 +24,18 @@ var (
 	}
 )
 
+// The programs that check the source.
+var (
+	Actionlint = Program{
+		Name: "actionlint", Conda: "actionlint=1.7.12",
+		Go: &GoBuild{Version: "1.7.12", Package: "github.com/rhysd/actionlint/cmd/actionlint"},
+	}
+	Linter = Program{
+		Name: "golangci-lint", Conda: "golangci-lint=2.12.2",
+		Go: &GoBuild{Version: "2.12.2", Package: "github.com/golangci/golangci-lint/v2/cmd/golangci-lint"},
+	}
+)
+
 func kubernetes(name, condaPackage string, controlPlane bool) Program {
 	return Program{
 		Name: name, Conda: condaPackage + "=" + condaKubernetes, controlPlane: controlPlane,
