@@ -69,7 +69,8 @@ func TestRemovingAMarkReleasesTheChildInTheSameWrite(t *testing.T) {
 }
 
 func TestAPolicyGoesOnlyAfterItsStampsAndLeavesTheRestAlone(t *testing.T) {
-	e := harness.Shared(t)
+	// While another policy has the owner's kind, this one doesn't wait for the owner's finalizer.
+	e := harness.Exclusive(t)
 	policy := e.Ownership(harness.Widgets, harness.Secrets)
 	e.Apply(policy)
 	ns := e.Namespace().Name

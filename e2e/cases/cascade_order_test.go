@@ -2,6 +2,8 @@ package cases
 
 import (
 	"context"
+	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -10,9 +12,11 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
+	"belay.dev/belay/e2e/internal/proxy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -133,6 +137,37 @@ func TestAtTheTimeoutTheLaterWavesGoAndSoDoesTheOwner(t *testing.T) {
 	e.Expect(event.Type).To(Equal(corev1.EventTypeWarning))
 	e.Expect(event.Note).To(And(ContainSubstring("stuck"), ContainSubstring(slowFinalizer)))
 	e.RemoveFinalizer(stuck, slowFinalizer)
+}
+
+func TestOwnersThatShareAChildWhoseDeleteFailsGoAtTheTimeout(t *testing.T) {
+	e := harness.Proxied(t)
+	policy := e.Ownership(harness.Widgets, harness.Secrets)
+	policy.Spec.Timeout = &metav1.Duration{Duration: 10 * time.Second}
+	e.Apply(policy)
+	ns := e.Namespace().Name
+	owners := make([]client.Object, 6)
+	for i := range owners {
+		owners[i] = cluster.Widget.New(ns, fmt.Sprint("owner-", i))
+	}
+	child := secretOf(e, "shared", owners...)
+	e.Create(owners...)
+	e.Create(child)
+	for _, owner := range owners {
+		e.Bound(owner, child)
+	}
+
+	// The writes fail slowly, so that each owner mostly finds the child in another's hands.
+	mend := e.Proxy.Inject(proxy.Fault{
+		Path: "/secrets/shared$", Delay: time.Second, Status: http.StatusInternalServerError,
+	})
+	for _, owner := range owners {
+		e.Delete(owner)
+	}
+	e.Gone(owners...)
+	e.Eventually(e.Events(owners[0], "CascadeTimeout")).Should(ConsistOf(HaveField("Type", corev1.EventTypeWarning)))
+	e.Expect(e.Live(child)()).NotTo(harness.BeTerminating())
+	mend()
+	e.Gone(child)
 }
 
 // slowOwnerAndChild returns an owner with slowFinalizer, and its bound child.

@@ -5,10 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,6 +22,9 @@ const slice = 2 * time.Second
 // retryExpired is the pace at which a cascade that has timed out tries its failed deletes again.
 const retryExpired = time.Minute
 
+// An owner whose children are all in other owners' hands plans only this often, which its clock needs.
+const replanBusy = 5 * time.Second
+
 // cascade takes an owner's deletion one step further, and lets the owner go when it is done.
 func (c *controller) cascade(ctx context.Context, view *inventory.View, owner *policy.Object, gone bool) (time.Duration, error) {
 	if err := view.Problem(policy.KindNamespace); err != nil {
@@ -38,6 +39,10 @@ func (c *controller) cascade(ctx context.Context, view *inventory.View, owner *p
 		now = time.Now()
 	}
 	children := view.Children(owner)
+	if len(children) > 0 && now.Sub(p.planned) < replanBusy && !slices.ContainsFunc(children, c.idle) {
+		return recheckAfter, nil
+	}
+	p.planned = now
 	plan := view.Set.Cascade(owner, children, view, now)
 	blind := blindSpot(view, owner)
 	expired := p.expired(plan, now)
@@ -92,57 +97,6 @@ func firstWave(steps []policy.Step) []policy.Step {
 func undefining(view *inventory.View, owner *policy.Object) bool {
 	definition, _, _ := view.Definition(owner.Kind)
 	return definition.Terminating() && !owner.Deleted.Before(definition.Deleted)
-}
-
-// run decides each step again against the API server, and carries that out. It starts none
-// after the given time, and leaves those in the progress if no order binds them and nothing has failed.
-func (c *controller) run(ctx context.Context, live *inventory.Live, steps []policy.Step, p *progress, until time.Time) (unfinished bool, err error) {
-	var mu sync.Mutex
-	var workers errgroup.Group
-	workers.SetLimit(c.writer.Concurrency())
-	started, left := 0, []policy.Step(nil)
-	for i, step := range steps {
-		if c.inv.Outdated(step.Child) {
-			continue
-		}
-		if unfinished = started > 0 && time.Now().After(until); unfinished {
-			left = steps[i:]
-			break
-		}
-		started++
-		workers.Go(func() error {
-			// The owners of a shared child would each confirm all the others, and only one write could win.
-			if _, busy := c.deciding.LoadOrStore(step.Child.UID, true); busy {
-				return nil
-			}
-			defer c.deciding.Delete(step.Child.UID)
-			if c.inv.Outdated(step.Child) {
-				return nil
-			}
-			d, decideErr := live.Set.Decide(step.Child, live, policy.Circumstances{Now: time.Now()})
-			if d.Action == policy.Delete && step.Decision.Action != policy.Delete {
-				// It may belong to a later wave, which the next plan will tell.
-				d = policy.Decision{}
-			}
-			result, applyErr := c.apply(ctx, live, step.Child, d)
-			mu.Lock()
-			defer mu.Unlock()
-			p.count(step.Child, d, result)
-			if p.tried != nil && !queue.Raced(applyErr) {
-				p.tried[step.Child.UID] = true
-			}
-			if stepErr := cmp.Or(applyErr, decideErr); err == nil || queue.Raced(err) {
-				err = cmp.Or(stepErr, err)
-			}
-			return nil
-		})
-	}
-	_ = workers.Wait()
-	if p.rest = nil; err == nil && p.tried == nil && !slices.ContainsFunc(left, func(step policy.Step) bool { return step.Wave > 0 }) {
-		p.rest = left
-	}
-	// Steps that all fail, and slowly, must still let the clock run.
-	return unfinished && (err == nil || queue.Raced(err)), err
 }
 
 var errMissed = fmt.Errorf("a child has not reached the cache: %w", inventory.ErrSyncing)

@@ -20,7 +20,7 @@ import (
 // progress is what a cascade has done so far. It serves the report and the
 // clock; a new leader starts without it and decides the same.
 type progress struct {
-	began           time.Time
+	began, planned  time.Time
 	deleted, spared int
 	// why is the reason for the first child that was spared.
 	why    string

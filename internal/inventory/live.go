@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -40,6 +41,20 @@ func (l *Live) Read(mark policy.Mark) (*policy.Object, error) {
 		mark.UID = ""
 	}
 	return l.once(mark, mark)
+}
+
+// ReadAhead makes many reads at once, for a decision that would make them in turn
+// and read the CRD again after each. Their errors come back when it asks.
+func (l *Live) ReadAhead(marks []policy.Mark) {
+	var reads errgroup.Group
+	reads.SetLimit(concurrentReads)
+	for _, mark := range marks {
+		reads.Go(func() error {
+			_, _ = l.Read(mark)
+			return nil
+		})
+	}
+	_ = reads.Wait()
 }
 
 func (l *Live) once(key, mark policy.Mark) (*policy.Object, error) {

@@ -60,7 +60,7 @@ func Load(ctx context.Context, api *API, in policy.Input) (*Inventory, error) {
 		}
 	}
 	var lists errgroup.Group
-	lists.SetLimit(concurrentLists)
+	lists.SetLimit(concurrentReads)
 	for _, m := range mirrors {
 		lists.Go(func() error {
 			if _, err := m.list(ctx); err != nil {

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	concurrentLists = 8
+	concurrentReads = 8
 	// From this many namespaces on, one list across the cluster costs less than one in each.
 	listAcrossFrom = 8
 )
@@ -87,7 +87,7 @@ func (a *API) Survey(ctx context.Context, requests []SurveyRequest) ([]policy.Su
 		}
 	}
 	var lists errgroup.Group
-	lists.SetLimit(concurrentLists)
+	lists.SetLimit(concurrentReads)
 	for kind, asked := range askers {
 		scopes := map[string]map[string]int{metav1.NamespaceAll: asked}
 		if len(asked) < listAcrossFrom {

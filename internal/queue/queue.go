@@ -66,9 +66,12 @@ func (q *Queue[K]) Run(mgr manager.Manager, name string, workers int, handle Rec
 	}))
 }
 
-// Raced says whether an error only means that a cache is about to catch up.
+// ErrRaced marks an error that Raced should be true for.
+var ErrRaced = errors.New("it will be tried again")
+
+// Raced says whether an error only means that a cache is about to catch up, or that another worker came first.
 func Raced(err error) bool {
-	return apierrors.IsConflict(err) || errors.Is(err, inventory.ErrPoliciesChanged) || errors.Is(err, inventory.ErrSyncing)
+	return apierrors.IsConflict(err) || errors.Is(err, ErrRaced) || errors.Is(err, inventory.ErrPoliciesChanged) || errors.Is(err, inventory.ErrSyncing)
 }
 
 // Running says whether this replica leads and the queue takes keys.
