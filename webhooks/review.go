@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -116,6 +118,9 @@ func (h *handlers) answer(ctx context.Context, handle handler, req *request) (an
 	}
 }
 
+// lenient reads what encoding/json would. The second version is used as it makes one pass and not two.
+var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
 func decode(r *http.Request) (*request, error) {
 	// The length is only the sender's word, so it reserves no more than an ordinary review needs.
 	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 1<<20)+bytes.MinRead))
@@ -126,7 +131,7 @@ func decode(r *http.Request) (*request, error) {
 		metav1.TypeMeta `json:",inline"`
 		Request         *request `json:"request"`
 	}
-	switch err := kjson.Unmarshal(body.Bytes(), &review); {
+	switch err := jsonv2.Unmarshal(body.Bytes(), &review, lenient); {
 	case err != nil:
 		return nil, malformed("the body is not an AdmissionReview: " + err.Error())
 	case review.TypeMeta != reviewType:

@@ -118,3 +118,27 @@ func TestALongCascadeConfirmsItsOwnerAgainAndSparesAChildThatIsKeptMeanwhile(t *
 	e.Stays(kept)
 	e.Expect(ownerReads.Load()).To(BeNumerically(">", readsBefore))
 }
+
+func TestAStreamOfChildrenHasThePolicysCountsWrittenOnceASecond(t *testing.T) {
+	const children = 300
+	e := harness.Proxied(t)
+	policy := e.Ownership(harness.Widgets, harness.Secrets)
+	e.Apply(policy)
+	ns := e.Namespace().Name
+	owner := cluster.Widget.New(ns, "owner")
+	e.Create(owner)
+	var writes atomic.Int32
+	began := time.Now()
+	defer e.Proxy.Observe(func(r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, policy.Name+"/status") {
+			writes.Add(1)
+		}
+	})()
+
+	for i := range children {
+		e.Create(secretOf(e, fmt.Sprint("child-", i), owner))
+	}
+	e.Eventually(e.Counts(policy)).Should(Equal(v1alpha1.ChildCounts{Bound: children}))
+	// The margin is for a conflict, and for runs that the policy's arrival left queued.
+	e.Expect(writes.Load()).To(BeNumerically("<=", time.Since(began).Seconds()+4))
+}

@@ -74,7 +74,7 @@ func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, w
 		c.owners.Run(mgr, "owners", writer.Concurrency(), c.reconcileOwner, sweep),
 		c.prunes.Run(mgr, "prunes", 1, c.reconcilePrunes, meter),
 		c.sweeps.Run(mgr, "sweeps", 1, c.sweep, sweep),
-		inventory.OnChange(ctx, mgr.GetCache(), meter, &v1alpha1.OwnershipPolicy{}),
+		inventory.OnChange(ctx, mgr.GetCache(), meter, meter, &v1alpha1.OwnershipPolicy{}),
 	)
 }
 

@@ -114,7 +114,7 @@ func (a *API) Get(ctx context.Context, resource schema.GroupVersionResource, ref
 func (a *API) Each(ctx context.Context, resource schema.GroupVersionResource, namespace string, opts metav1.ListOptions, visit func(*metav1.ObjectMeta)) (string, error) {
 	const firstPage, largestPage, pageBytes = 32, 1000, 1 << 20
 	opts.Limit = firstPage
-	for {
+	for listed, listedSize := 0, 0; ; {
 		pageCtx, cancel := context.WithTimeout(ctx, RequestTimeout)
 		page, err := a.Metadata.Resource(resource).Namespace(namespace).List(pageCtx, opts)
 		cancel()
@@ -129,6 +129,9 @@ func (a *API) Each(ctx context.Context, resource schema.GroupVersionResource, na
 		if opts.Continue = page.Continue; opts.Continue == "" {
 			return page.ResourceVersion, nil
 		}
-		opts.Limit = min(max(int64(len(page.Items)*pageBytes/size), 4), 4*opts.Limit, largestPage)
+		// Large objects come in runs, so a page of small ones says little about the next.
+		listed, listedSize = listed+len(page.Items), listedSize+size
+		fitting := min(len(page.Items)*pageBytes/size, listed*pageBytes/listedSize)
+		opts.Limit = min(max(int64(fitting), 4), 2*opts.Limit, largestPage)
 	}
 }

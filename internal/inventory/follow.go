@@ -55,18 +55,26 @@ func (inv *Inventory) Follow(ctx context.Context, policies cache.Cache) (*Follow
 			f.poke()
 		}
 	}})
-	return f, OnChange(ctx, policies, f.poke, &v1alpha1.OwnershipPolicy{}, &v1alpha1.TeardownPolicy{})
+	return f, OnChange(ctx, policies, f.poke, f.poke, &v1alpha1.OwnershipPolicy{}, &v1alpha1.TeardownPolicy{})
 }
 
-// OnChange calls back on every event of the given kinds in a cache.
-func OnChange(ctx context.Context, c cache.Cache, changed func(), kinds ...client.Object) error {
+// OnChange calls back on every event of the given kinds in a cache: touched for an
+// update that leaves the generation as it was, such as one of the status, and changed for any other.
+func OnChange(ctx context.Context, c cache.Cache, changed, touched func(), kinds ...client.Object) error {
+	updated := func(old, now any) {
+		if was, is := old.(client.Object), now.(client.Object); was.GetUID() == is.GetUID() && was.GetGeneration() == is.GetGeneration() {
+			touched()
+		} else {
+			changed()
+		}
+	}
 	for _, kind := range kinds {
 		informer, err := c.GetInformer(ctx, kind)
 		if err != nil {
 			return err
 		}
 		if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-			AddFunc: func(any) { changed() }, UpdateFunc: func(_, _ any) { changed() }, DeleteFunc: func(any) { changed() },
+			AddFunc: func(any) { changed() }, UpdateFunc: updated, DeleteFunc: func(any) { changed() },
 		}); err != nil {
 			return err
 		}

@@ -75,7 +75,8 @@ func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, b
 	inv.Listen(inventory.Listener{Reset: poke})
 	return errors.Join(
 		c.runs.Run(mgr, "registration", 1, c.reconcile, poke),
-		inventory.OnChange(ctx, mgr.GetCache(), poke, &v1alpha1.OwnershipPolicy{}, &v1alpha1.TeardownPolicy{},
+		// A run for each write of the status would find new counts, and write it again.
+		inventory.OnChange(ctx, mgr.GetCache(), poke, board.Changed, &v1alpha1.OwnershipPolicy{}, &v1alpha1.TeardownPolicy{},
 			&admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}),
 	)
 }
