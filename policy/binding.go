@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -108,8 +109,11 @@ func ReadBinding(o *Object) (Binding, error) {
 
 func parseBinding(text string) (Binding, error) {
 	var stored storedBinding
-	// A field of another shape doesn't stop the version from being read.
-	err := json.Unmarshal([]byte(text), &stored)
+	err := jsonv2.Unmarshal([]byte(text), &stored)
+	if err != nil {
+		// The slower decoder goes on past a field of another shape, and so still reads the version.
+		_ = json.Unmarshal([]byte(text), &stored)
+	}
 	switch {
 	case stored.Version > bindingVersion:
 		return Binding{}, errNewerBinding

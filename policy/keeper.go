@@ -136,6 +136,9 @@ func (s *Set) definitionOf(kind schema.GroupKind) Ref {
 // going, under childFinalizer: Hold, and has other finalizers left. It holds on
 // an error, since the owner's operator may still need to find the child.
 func (s *Set) holdsChild(child *Object, c Cluster) (bool, error) {
+	if !slices.ContainsFunc(s.Ownership, s.holds) {
+		return false, nil
+	}
 	stored, _ := ReadBinding(child)
 	if !stored.issuedFor(child) {
 		return false, nil
@@ -169,5 +172,9 @@ func (s *Set) holdsChild(child *Object, c Cluster) (bool, error) {
 
 func (s *Set) holdsChildren(name string) bool {
 	p := s.Policy(name)
-	return p != nil && s.enforces(p) && p.Spec.ChildFinalizer == v1alpha1.ChildFinalizerHold
+	return p != nil && s.holds(p)
+}
+
+func (s *Set) holds(p *Ownership) bool {
+	return p.Spec.ChildFinalizer == v1alpha1.ChildFinalizerHold && s.enforces(p)
 }

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/queue"
 	"belay.dev/belay/internal/write"
@@ -23,8 +21,25 @@ var errBusy = fmt.Errorf("another owner is at work on a shared child: %w", queue
 // those in the progress if no order binds them and nothing has failed.
 func (c *controller) run(ctx context.Context, live *inventory.Live, steps []policy.Step, p *progress, until time.Time) (unfinished bool, err error) {
 	var mu sync.Mutex
-	var workers errgroup.Group
-	workers.SetLimit(c.writer.Concurrency())
+	var workers sync.WaitGroup
+	// A goroutine for each step would spend a twentieth of the cascade's CPU on growing its stack.
+	next := make(chan policy.Step)
+	for range min(len(steps), c.writer.Concurrency()) {
+		workers.Go(func() {
+			for step := range next {
+				o := c.take(ctx, live, step)
+				mu.Lock()
+				p.count(step.Child, o.decision, o.result)
+				if p.tried != nil && o.tried {
+					p.tried[step.Child.UID] = true
+				}
+				if err == nil || queue.Raced(err) {
+					err = cmp.Or(o.err, err)
+				}
+				mu.Unlock()
+			}
+		})
+	}
 	started, left := 0, []policy.Step(nil)
 	for i, step := range steps {
 		if c.inv.Outdated(step.Child) {
@@ -35,21 +50,10 @@ func (c *controller) run(ctx context.Context, live *inventory.Live, steps []poli
 			break
 		}
 		started++
-		workers.Go(func() error {
-			o := c.take(ctx, live, step)
-			mu.Lock()
-			defer mu.Unlock()
-			p.count(step.Child, o.decision, o.result)
-			if p.tried != nil && o.tried {
-				p.tried[step.Child.UID] = true
-			}
-			if err == nil || queue.Raced(err) {
-				err = cmp.Or(o.err, err)
-			}
-			return nil
-		})
+		next <- step
 	}
-	_ = workers.Wait()
+	close(next)
+	workers.Wait()
 	if p.rest = nil; err == nil && p.tried == nil && !slices.ContainsFunc(left, func(step policy.Step) bool { return step.Wave > 0 }) {
 		p.rest = left
 	}

@@ -3,6 +3,7 @@ package inventory
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 	"unique"
@@ -103,6 +104,10 @@ func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
 		if e.outdated != nil && !slices.Contains(e.outdated.versions, o.ResourceVersion) {
 			e.outdated = nil
 		}
+		if sameMarks(e.object, o) {
+			e.object = o
+			return append(changes, c)
+		}
 		inv.unindex(e)
 	}
 	if s.objects[o.Namespace] == nil {
@@ -115,6 +120,11 @@ func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
 	}
 	c.owners = marksOf(e.owners, c.owners)
 	return append(changes, c)
+}
+
+// sameMarks says whether two versions of an object are sure to name the same owners.
+func sameMarks(a, b *policy.Object) bool {
+	return len(a.OwnerReferences)+len(b.OwnerReferences) == 0 && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
 }
 
 // remove drops an object. Last is its state in the DELETE event, or nil if there was none.

@@ -39,6 +39,10 @@ func (b *bench) admission(ctx context.Context, r *report) error {
 	if err != nil {
 		return err
 	}
+	conditions, err := b.stampConditions(ctx)
+	if err != nil {
+		return err
+	}
 	fixed, err := b.startFixedPatch(ctx, body, patch)
 	if err != nil {
 		return err
@@ -76,14 +80,15 @@ func (b *bench) admission(ctx context.Context, r *report) error {
 		return fmt.Errorf("child %s was not bound", s.Name)
 	}
 	var cpu, fixedCPU series
-	var creates, fixedCreates latencies
+	var creates, fixedCreates, filteredCreates latencies
 	err = b.repeat(ctx,
 		b.quiet, func(ctx context.Context) error {
 			return b.profiled(ctx, "admission", func() error { return direct(&cpu, b.belay.WebhookURL, b.pid)(ctx) })
 		},
 		direct(&fixedCPU, fixed.url(), fixed.process.PID),
 		b.oneByOne(&creates, "marked-create", create), b.off, sweep,
-		b.withFixedPatch(fixed, b.oneByOne(&fixedCreates, "fixed-create", create)), sweep, b.on,
+		b.withFixedPatch(fixed, nil, b.oneByOne(&fixedCreates, "fixed-create", create)), sweep,
+		b.withFixedPatch(fixed, conditions, b.oneByOne(&filteredCreates, "filtered-create", create)), sweep, b.on,
 	)
 	r.figure("CPU for a stamped admission", cpu, "µs", target{})
 	r.figure("CPU for a fixed patch", fixedCPU, "µs", target{})
@@ -92,6 +97,9 @@ func (b *bench) admission(ctx context.Context, r *report) error {
 	r.latency("Marked create, fixed patch", fixedCreates)
 	r.ratio("Belay / fixed patch, p50", creates.p50, fixedCreates.p50, atMost(1.15))
 	r.ratio("Belay / fixed patch, p99", creates.p99, fixedCreates.p99, atMost(1.15))
+	r.latency("The fixed patch behind Belay's matchConditions", filteredCreates)
+	r.ratio("Belay / that, p50", creates.p50, filteredCreates.p50, target{})
+	r.ratio("Belay / that, p99", creates.p99, filteredCreates.p99, target{})
 	return err
 }
 

@@ -13,6 +13,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"belay.dev/belay/e2e/internal/loopback"
@@ -84,8 +85,22 @@ func (b *bench) startFixedPatch(ctx context.Context, body, patch []byte) (f *fix
 	return f, nil
 }
 
-// withFixedPatch registers the webhook, with no condition, for the length of some steps.
-func (b *bench) withFixedPatch(f *fixedPatch, steps ...step) step {
+// stampConditions returns the matchConditions of Belay's stamp webhook.
+func (b *bench) stampConditions(ctx context.Context) ([]registrationv1.MatchCondition, error) {
+	var own registrationv1.MutatingWebhookConfiguration
+	if err := b.Client.Get(ctx, client.ObjectKey{Name: "belay"}, &own); err != nil {
+		return nil, err
+	}
+	for _, w := range own.Webhooks {
+		if w.Name == "stamp.belay.dev" {
+			return w.MatchConditions, nil
+		}
+	}
+	return nil, errors.New("the stamp webhook is not registered")
+}
+
+// withFixedPatch registers the webhook for the length of some steps.
+func (b *bench) withFixedPatch(f *fixedPatch, conditions []registrationv1.MatchCondition, steps ...step) step {
 	return func(ctx context.Context) error {
 		bundle, err := b.bundle()
 		if err != nil {
@@ -100,7 +115,7 @@ func (b *bench) withFixedPatch(f *fixedPatch, steps ...step) step {
 					Operations: []registrationv1.OperationType{registrationv1.Create},
 					Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{secrets.Resource}},
 				}},
-				SideEffects: new(registrationv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
+				SideEffects: new(registrationv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"}, MatchConditions: conditions,
 			}},
 		}
 		return inOrder(ctx,
