@@ -13,6 +13,7 @@ import (
 	"belay.dev/belay/policy"
 )
 
+// rapid's generators race on their first use, so the tests that share these are not parallel.
 var (
 	anyOwner   = rapid.SampledFrom([]string{"a", "b", "c"})
 	someOwners = rapid.SliceOfNDistinct(anyOwner, 0, 3, rapid.ID)
@@ -106,7 +107,6 @@ func (r *run) recreate(from *policy.Object, name string, webhook bool) {
 // TestChildrenGoExactlyWhenTheModelSays lets Belay stumble after each event, on
 // read errors and a stale cache, before it catches up.
 func TestChildrenGoExactlyWhenTheModelSays(t *testing.T) {
-	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		r, m := &run{world: newWorld(""), t: t}, newModel()
 		r.beforeDelete = func(child *policy.Object, _ policy.Circumstances) {
@@ -211,7 +211,6 @@ var traits = []string{
 // TestNothingWantedIsDeleted lets Belay fall behind at will. The end is then
 // open, but the truth at the moment of each deletion must justify it.
 func TestNothingWantedIsDeleted(t *testing.T) {
-	t.Parallel()
 	// Compiling CEL is what takes time here.
 	compiled := map[string]*policy.Set{}
 	rapid.Check(t, func(t *rapid.T) {
@@ -365,7 +364,6 @@ func objection(r *run, specs []string, child *policy.Object, when policy.Circums
 
 // TestOrderOfEventsDoesNotMatter ends the same owners in two orders, with Belay looking at different moments.
 func TestOrderOfEventsDoesNotMatter(t *testing.T) {
-	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		marks := rapid.SliceOfN(someOwners, len(childNames), len(childNames)).Draw(t, "marks")
 		fates := rapid.MapOf(anyOwner, rapid.SampledFrom([]fate{deleted, deleted, vanished, spared})).Draw(t, "fates")
