@@ -41,6 +41,14 @@ type Binary struct {
 	Path string
 }
 
+// cold has large packages that Belay spends no time in. They are built without
+// inlining, and functions are packed closer, since most of an idle replica's memory is its program.
+var cold = []string{
+	"k8s.io/api", "k8s.io/apiextensions-apiserver", "k8s.io/kube-openapi", "k8s.io/client-go/kubernetes", "k8s.io/client-go/applyconfigurations",
+	"sigs.k8s.io/kustomize", "google.golang.org/protobuf", "github.com/google/gnostic-models", "go.yaml.in/yaml",
+	"github.com/antlr4-go/antlr", "github.com/google/cel-go/parser", "github.com/cert-manager/cert-manager", "belay.dev/belay/internal/explain",
+}
+
 // Build compiles a static binary that holds no path of this machine, under the checkout's bin folder.
 func (s Source) Build(ctx context.Context, platform Platform) (Binary, error) {
 	path, err := filepath.Abs(filepath.Join(s.Dir, "bin", platform.OS+"_"+platform.Arch, platform.program()))
@@ -48,9 +56,12 @@ func (s Source) Build(ctx context.Context, platform Platform) (Binary, error) {
 		return Binary{}, err
 	}
 	const pkg = "belay.dev/belay/internal/version"
-	// Most of an idle replica's memory is its program. Tighter functions, and no inlining in the API types' generated code, save 2 MiB.
 	flags := fmt.Sprintf("-s -w -funcalign=16 -X %s.version=%s -X %s.commit=%s", pkg, s.Version, pkg, s.Commit)
-	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-gcflags=k8s.io/api/...=-l", "-ldflags", flags, "-o", path, "./cmd/belay")
+	args := []string{"build", "-trimpath", "-buildvcs=false", "-ldflags", flags, "-o", path}
+	for _, module := range cold {
+		args = append(args, "-gcflags="+module+"/...=-l")
+	}
+	cmd := exec.CommandContext(ctx, "go", append(args, "./cmd/belay")...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.Dir, os.Stderr, os.Stderr
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+platform.OS, "GOARCH="+platform.Arch)
 	if err := cmd.Run(); err != nil {
