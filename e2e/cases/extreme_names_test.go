@@ -40,8 +40,9 @@ func TestLongOddAndGeneratedNamesWork(t *testing.T) {
 	e.Eventually(e.Events(owner, "Cascaded")).ShouldNot(BeEmpty())
 }
 
+// Other tests' policies come and go faster than a busy machine confirms this many owners.
 func TestAChildOfFiveHundredOwnersGoesWithTheLast(t *testing.T) {
-	e := harness.Shared(t)
+	e := harness.Exclusive(t)
 	e.Apply(e.Ownership(harness.Widgets, harness.Secrets))
 	ns := e.Namespace().Name
 	owners := make([]client.Object, 1001)

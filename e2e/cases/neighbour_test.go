@@ -119,6 +119,45 @@ func TestALongCascadeConfirmsItsOwnerAgainAndSparesAChildThatIsKeptMeanwhile(t *
 	e.Expect(ownerReads.Load()).To(BeNumerically(">", readsBefore))
 }
 
+func TestOwnersThatGoDuringADecisionAreConfirmedTogether(t *testing.T) {
+	e := harness.Proxied(t)
+	witnesses, _, _ := neighbourFamilies(e, 1, 1)
+	owners := make([]client.Object, 40)
+	for i := range owners {
+		owners[i] = cluster.Widget.New(witnesses[0].GetNamespace(), fmt.Sprintf("sharer-%02d", i))
+	}
+	child, last := secretOf(e, "shared", owners...), len(owners)-1
+	e.Create(owners...)
+	e.Create(child)
+	for _, owner := range owners {
+		e.Bound(owner, child)
+	}
+	var begun atomic.Bool
+	var definitionReads atomic.Int32
+	defer e.Proxy.Observe(func(r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/sharer-00") && r.Method == http.MethodGet {
+			begun.Store(true)
+		} else if strings.Contains(r.URL.Path, "/customresourcedefinitions/") {
+			definitionReads.Add(1)
+		}
+	})()
+	answer := e.Proxy.Inject(proxy.Fault{Path: "/sharer-00$", Method: http.MethodGet, Hang: true})
+	e.Delete(owners[0])
+	e.Eventually(begun.Load).Should(BeTrue())
+
+	// The witness goes last, so its cascade shows that Belay has seen the others go.
+	for _, owner := range slices.Concat(owners[1:last], witnesses) {
+		e.Delete(owner)
+	}
+	e.Gone(witnesses...)
+	definitionReads.Store(0)
+	answer()
+
+	e.Gone(owners[:last]...)
+	e.Expect(e.Live(child)()).To(And(harness.BeBoundTo(owners[last]), Not(harness.BeTerminating())))
+	e.Expect(definitionReads.Load()).To(BeNumerically("<", 5), "their CRD is not read again after each owner")
+}
+
 func TestAStreamOfChildrenHasThePolicysCountsWrittenOnceASecond(t *testing.T) {
 	const children = 300
 	e := harness.Proxied(t)

@@ -54,7 +54,7 @@ func (c *controller) reconcileChild(ctx context.Context, ref policy.Ref) (time.D
 	}
 
 	live := view.Live()
-	d, decideErr := view.Set.Decide(child, live, when)
+	d, decideErr := decideLive(live, child, forecast, when)
 	if d.Action == policy.Delete && !d.Pruned {
 		return recheckAfter, decideErr
 	}

@@ -80,10 +80,7 @@ func (c *controller) take(ctx context.Context, live *inventory.Live, step policy
 	if c.inv.Outdated(step.Child) {
 		return outcome{}
 	}
-	if owners := ownersToConfirm(step.Decision); len(owners) > 1 {
-		live.ReadAhead(owners)
-	}
-	d, decideErr := live.Set.Decide(step.Child, live, policy.Circumstances{Now: time.Now()})
+	d, decideErr := decideLive(live, step.Child, step.Decision, policy.Circumstances{Now: time.Now()})
 	if d.Action == policy.Delete && step.Decision.Action != policy.Delete {
 		// It may belong to a later wave, which the next plan will tell.
 		d = policy.Decision{}
@@ -96,14 +93,4 @@ func (c *controller) take(ctx context.Context, live *inventory.Live, step policy
 func (c *controller) idle(child *policy.Object) bool {
 	_, busy := c.deciding.Load(child.UID)
 	return !busy
-}
-
-// ownersToConfirm lists the owners that a forecast rests on: those that depart or, for a deletion, all.
-func ownersToConfirm(forecast policy.Decision) (owners []policy.Mark) {
-	for _, claim := range forecast.Claims {
-		if forecast.Action == policy.Delete || slices.Contains(forecast.Departing, claim.UID) {
-			owners = append(owners, policy.Mark{Ref: claim.Owner, UID: claim.UID})
-		}
-	}
-	return owners
 }
