@@ -13,13 +13,19 @@ type Right struct {
 	Verb     string
 }
 
-// Rights lists what the set's policies need in order to be enforced. The name
-// of a resource is guessed where its kind is not served.
+// Rights lists what to grant for the set's policies: what they need in order to be enforced,
+// and update wherever they patch, which makes the removal of a last finalizer safe.
+// The name of a resource is guessed where its kind is not served.
 func (s *Set) Rights() []Right {
 	var rights []Right
 	for _, p := range s.Ownership {
 		for _, kind := range p.Kinds() {
 			rights = append(rights, s.OwnershipRights(p, kind)...)
+		}
+	}
+	for _, right := range rights {
+		if right.Verb == "patch" {
+			rights = append(rights, Right{right.Resource, "update"})
 		}
 	}
 	for _, p := range s.Teardowns {

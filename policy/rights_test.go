@@ -21,11 +21,11 @@ func TestRights(t *testing.T) {
 	const rbac = "owner: {kind: Pod}, children: {kinds: [{group: rbac.authorization.k8s.io, kind: "
 	g := NewWithT(t)
 	for fields, want := range map[string]string{
-		"":                             "delete secrets, patch secrets, patch widgets",
-		"owner: {kind: Secret}":        "delete secrets, patch secrets",
-		rbac + "Role}]}":               "delete roles, escalate roles, patch roles",
-		rbac + "RoleBinding}]}":        "bind clusterroles, delete rolebindings, patch rolebindings, bind roles",
-		rbac + "ClusterRoleBinding}]}": "delete clusterrolebindings, patch clusterrolebindings, bind clusterroles",
+		"":                             "delete secrets, patch secrets, update secrets, patch widgets, update widgets",
+		"owner: {kind: Secret}":        "delete secrets, patch secrets, update secrets",
+		rbac + "Role}]}":               "delete roles, escalate roles, patch roles, update roles",
+		rbac + "RoleBinding}]}":        "bind clusterroles, delete rolebindings, patch rolebindings, update rolebindings, bind roles",
+		rbac + "ClusterRoleBinding}]}": "delete clusterrolebindings, patch clusterrolebindings, update clusterrolebindings, bind clusterroles",
 	} {
 		g.Expect(rights(policy.Input{Ownership: []v1alpha1.OwnershipPolicy{ownership("p", fields)}})).To(Equal(want), fields)
 	}

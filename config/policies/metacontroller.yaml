@@ -55,7 +55,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps, secrets, serviceaccounts, services]
-    verbs: [get, list, watch, patch, delete]
+    verbs: [get, list, watch, patch, update, delete]
   - apiGroups: [metacontroller.k8s.io]
     resources: [decoratorcontrollers]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, update]

@@ -72,7 +72,7 @@ func startSpyWebhook(e *harness.Env, conditions []admissionregistrationv1.MatchC
 			},
 			Rules: []admissionregistrationv1.RuleWithOperations{{
 				Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.OperationAll},
-				Rule:       admissionregistrationv1.Rule{APIGroups: []string{"", "example.com"}, APIVersions: []string{"v1"}, Resources: []string{"configmaps", "gadgets"}},
+				Rule:       admissionregistrationv1.Rule{APIGroups: []string{"", "example.com"}, APIVersions: []string{"v1"}, Resources: []string{"configmaps", "events", "gadgets"}},
 			}},
 			ObjectSelector:    e.Selector(),
 			NamespaceSelector: e.Selector(),

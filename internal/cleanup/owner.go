@@ -51,7 +51,7 @@ func (c *controller) setFinalizer(ctx context.Context, view *inventory.View, own
 	if err != nil {
 		return err
 	}
-	if err := c.writer.Patch(ctx, served.Resource, owner, owner.WithFinalizer(v1alpha1.FinalizerCascade, present)); err != nil {
+	if _, err := c.writer.Patch(ctx, served.Resource, owner, owner.WithFinalizer(v1alpha1.FinalizerCascade, present)); err != nil {
 		return c.noteRefusal(err)
 	}
 	c.inv.Outdate(owner, owner.ResourceVersion)

@@ -149,8 +149,8 @@ spec: {group: example.com, names: {kind: Octopus, plural: octopi}}
 `).Roles()
 	g.Expect(guessed).To(BeEmpty())
 	g.Expect(roles).To(ConsistOf(And(HaveField("Name", "belay-policy-copies"), HaveField("Rules", []rbacv1.PolicyRule{
-		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"delete", "patch"}},
-		{APIGroups: []string{"example.com"}, Resources: []string{"octopi"}, Verbs: []string{"patch"}},
+		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"delete", "patch", "update"}},
+		{APIGroups: []string{"example.com"}, Resources: []string{"octopi"}, Verbs: []string{"patch", "update"}},
 	}))))
 }
 

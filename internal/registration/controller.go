@@ -20,6 +20,7 @@ import (
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/queue"
 	"belay.dev/belay/internal/report"
+	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -48,6 +49,7 @@ type controller struct {
 	Options
 	client client.Client
 	inv    *inventory.Inventory
+	writer *write.Writer
 	board  *report.Board
 	events report.Events
 	runs   queue.Queue[struct{}]
@@ -64,8 +66,8 @@ type controller struct {
 }
 
 // Setup adds the controller to a manager.
-func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, board *report.Board, events report.Events, opts Options) error {
-	c := &controller{Options: opts, client: mgr.GetClient(), inv: inv, board: board, events: events, rights: rights{}}
+func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, writer *write.Writer, board *report.Board, events report.Events, opts Options) error {
+	c := &controller{Options: opts, client: mgr.GetClient(), inv: inv, writer: writer, board: board, events: events, rights: rights{}}
 	poke := func() { c.runs.Add(struct{}{}) }
 	board.Changed = func() { c.runs.AddAfter(gatherCounts, struct{}{}) }
 	board.Refused = func() {

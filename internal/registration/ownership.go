@@ -42,7 +42,7 @@ func (c *controller) reconcileOwnership(ctx context.Context, view *inventory.Vie
 		}
 	}
 	if len(wanted) > 0 {
-		if err := c.setFinalizer(ctx, stored, true); err != nil {
+		if err := c.addFinalizer(ctx, stored); err != nil {
 			return false, err
 		}
 	}
@@ -62,7 +62,8 @@ func (c *controller) reconcileOwnership(ctx context.Context, view *inventory.Vie
 		return false, err
 	}
 	if len(next.Status.StampedKinds) == 0 && controllerutil.ContainsFinalizer(next, v1alpha1.FinalizerPolicy) {
-		if err := c.setFinalizer(ctx, next, false); err != nil {
+		o := policy.NewObject(v1alpha1.GroupVersion.WithKind(ownershipKind).GroupKind(), &next.ObjectMeta)
+		if present, err := c.writer.Patch(ctx, inventory.OwnershipPolicies, o, o.WithFinalizer(v1alpha1.FinalizerPolicy, false)); !present {
 			return false, err
 		}
 		c.events.OnPolicy(next, "", report.Released, "released its children: their stamps are removed, and none was deleted")
@@ -148,16 +149,12 @@ func stampsLeft(view *inventory.View, name string, kind schema.GroupKind) ([]*po
 	})
 }
 
-func (c *controller) setFinalizer(ctx context.Context, p *v1alpha1.OwnershipPolicy, present bool) error {
-	if controllerutil.ContainsFinalizer(p, v1alpha1.FinalizerPolicy) == present {
+func (c *controller) addFinalizer(ctx context.Context, p *v1alpha1.OwnershipPolicy) error {
+	if controllerutil.ContainsFinalizer(p, v1alpha1.FinalizerPolicy) {
 		return nil
 	}
 	patch := client.MergeFromWithOptions(p.DeepCopy(), client.MergeFromWithOptimisticLock{})
-	if present {
-		controllerutil.AddFinalizer(p, v1alpha1.FinalizerPolicy)
-	} else {
-		controllerutil.RemoveFinalizer(p, v1alpha1.FinalizerPolicy)
-	}
+	controllerutil.AddFinalizer(p, v1alpha1.FinalizerPolicy)
 	return c.client.Patch(ctx, p, patch)
 }
 

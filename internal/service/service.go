@@ -83,7 +83,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 		mgr.Add(follower),
 		cleanup.Setup(ctx, mgr, inv, writer, board, events),
 		teardown.Setup(mgr, inv, writer, board, events),
-		registration.Setup(ctx, mgr, inv, board, events, registration.Options{
+		registration.Setup(ctx, mgr, inv, writer, board, events, registration.Options{
 			URL: opts.WebhookURL, Namespace: opts.Namespace, Service: opts.WebhookService, Username: username,
 			Certificate: serving, CertificateName: opts.Certificate, SelfSigned: opts.CertDir == "",
 		}),

@@ -193,7 +193,7 @@ func (c *controller) label(ctx context.Context, view *inventory.View, ns *policy
 		if want.Labels[v1alpha1.LabelTeardown] = value; value == "" {
 			delete(want.Labels, v1alpha1.LabelTeardown)
 		}
-		err := c.writer.Patch(ctx, view.Set.Kinds()[policy.KindNamespace].Resource, ns, &want)
+		_, err := c.writer.Patch(ctx, view.Set.Kinds()[policy.KindNamespace].Resource, ns, &want)
 		// The namespace controller keeps rewriting the namespace's conditions.
 		if apierrors.IsConflict(err) {
 			fresh, readErr := view.Live().Read(policy.Mark{Ref: ns.Ref})

@@ -164,7 +164,8 @@ func (u *uninstaller) strip(ctx context.Context, o *scan.Object) error {
 		maps.DeleteFunc(want.Labels, func(key, _ string) bool { return isStampLabel(key) })
 		maps.DeleteFunc(want.Annotations, func(key, _ string) bool { return isStampAnnotation(key) })
 		want.Finalizers = slices.DeleteFunc(slices.Clone(have.Finalizers), isBelayFinalizer)
-		return u.writer.Patch(ctx, o.Kind.At(o.Version), have, &want)
+		_, err := u.writer.Patch(ctx, o.Kind.At(o.Version), have, &want)
+		return err
 	})
 }
 

@@ -88,10 +88,10 @@ func (w *Writer) Apply(ctx context.Context, live *inventory.Live, child *policy.
 }
 
 // Patch gives an object the labels, annotations, finalizers and ownerReferences of
-// want. Labels and annotations that neither has stay. That it is gone is success.
-func (w *Writer) Patch(ctx context.Context, resource schema.GroupVersionResource, o, want *policy.Object) error {
-	_, err := w.patch(ctx, resource, o, diff(o, want))
-	return err
+// want, and says whether it was still there. Labels and annotations that neither has stay.
+func (w *Writer) Patch(ctx context.Context, resource schema.GroupVersionResource, o, want *policy.Object) (bool, error) {
+	version, err := w.patch(ctx, resource, o, diff(o, want))
+	return version != "", err
 }
 
 // patch returns the new resourceVersion, which is empty if the object is gone.
@@ -102,7 +102,12 @@ func (w *Writer) patch(ctx context.Context, resource schema.GroupVersionResource
 		return "", err
 	}
 	version := ""
-	err = w.request(ctx, func(ctx context.Context) error {
+	err = w.request(ctx, func(ctx context.Context) (err error) {
+		if p.removesLastFinalizer(o) {
+			if version, err = w.put(ctx, resource, o.Ref, body); !refused(err) {
+				return err
+			}
+		}
 		patched, err := w.api.Metadata.Resource(resource).Namespace(o.Namespace).
 			Patch(ctx, o.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: FieldManager})
 		if err == nil {

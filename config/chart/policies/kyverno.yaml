@@ -87,7 +87,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps, secrets]
-    verbs: [get, list, watch, patch, delete]
+    verbs: [get, list, watch, patch, update, delete]
   - apiGroups: [kyverno.io]
     resources: [clusterpolicies]
     verbs: [get, list, watch]

@@ -50,4 +50,4 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps, secrets]
-    verbs: [get, list, watch, patch, delete]
+    verbs: [get, list, watch, patch, update, delete]

@@ -20,6 +20,9 @@ rules:
     resources: [ownershippolicies, teardownpolicies]
     verbs: [get, list, watch, patch]
   - apiGroups: [belay.dev]
+    resources: [ownershippolicies]
+    verbs: [update]
+  - apiGroups: [belay.dev]
     resources: [ownershippolicies/status, teardownpolicies/status]
     verbs: [patch]
   - apiGroups: [""]
@@ -55,7 +58,7 @@ rules:
     verbs: [create]
   {{- end }}
 ---
-# What Belay may patch and delete for policies. Kubernetes fills in the rules.
+# What Belay may change and delete for policies. Kubernetes fills in the rules.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -17,5 +17,5 @@ teardownPolicy:
 rbac:
   readAll: false
   extraRules:
-    - {apiGroups: [example.com], resources: [widgets], verbs: [get, list, watch, patch]}
-    - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch, delete]}
+    - {apiGroups: [example.com], resources: [widgets], verbs: [get, list, watch, patch, update]}
+    - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch, update, delete]}

@@ -40,9 +40,9 @@ func (c *Cluster) RightsFor(policy client.Object) ([]rbacv1.PolicyRule, error) {
 	var rules []rbacv1.PolicyRule
 	switch p := policy.(type) {
 	case *v1alpha1.OwnershipPolicy:
-		rules = append(rules, c.rule(v1alpha1.Kind{Group: p.Spec.Owner.Group, Kind: p.Spec.Owner.Kind}, "patch"))
+		rules = append(rules, c.rule(v1alpha1.Kind{Group: p.Spec.Owner.Group, Kind: p.Spec.Owner.Kind}, "patch", "update"))
 		for _, kind := range p.Spec.Children.Kinds {
-			rules = append(rules, c.rule(kind, "patch", "delete"))
+			rules = append(rules, c.rule(kind, "patch", "update", "delete"))
 			if kind.Group == rbacv1.GroupName {
 				rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{rbacv1.GroupName}, Resources: rolesBehind[kind.Kind], Verbs: []string{verbFor[kind.Kind]}})
 			}

@@ -39,7 +39,7 @@ func Start(ctx context.Context) (*Sandbox, error) {
 	if s.Belay, err = service.Start(ctx, p.Cluster, p.Dir, service.Options{Flags: []string{"--log-format=text"}}); err != nil {
 		return nil, errors.Join(err, p.Stop())
 	}
-	_, err = p.Grant(ctx, "belay-sandbox", cluster.Rule("", "secrets", "patch", "delete"), cluster.Rule("", "configmaps", "patch", "delete"))
+	_, err = p.Grant(ctx, "belay-sandbox", cluster.Rule("", "secrets", "patch", "update", "delete"), cluster.Rule("", "configmaps", "patch", "update", "delete"))
 	if err := errors.Join(err,
 		os.Mkdir(s.Bin, 0o755),
 		os.Symlink(kubectl, filepath.Join(s.Bin, "kubectl")),

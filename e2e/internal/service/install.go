@@ -101,6 +101,7 @@ func baseRules() []rbacv1.PolicyRule {
 			Resources: []string{"ownershippolicies", "ownershippolicies/status", "teardownpolicies", "teardownpolicies/status"},
 			Verbs:     []string{"patch"},
 		},
+		cluster.Rule("belay.dev", "ownershippolicies", "update"),
 		cluster.Rule("", "namespaces", "patch"),
 		cluster.Rule("events.k8s.io", "events", "create", "patch"),
 		cluster.Rule("authentication.k8s.io", "tokenreviews", "create"),
