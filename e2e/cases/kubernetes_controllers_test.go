@@ -67,7 +67,8 @@ func TestKubernetesMisreadsOwnerReferencesThatLeaveTheNamespace(t *testing.T) {
 
 func TestKubernetesLeavesNoTraceOfAnOrphaningDelete(t *testing.T) {
 	e := harness.Shared(t)
-	owner := harness.Finalized(harness.ConfigMap(e.Namespace().Name, "owner"), slowFinalizer)
+	// Belay would add the trace to a kind that any other test's policy has as its owner.
+	owner := harness.Finalized(&corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace().Name, Name: "owner"}}, slowFinalizer)
 	e.Create(owner)
 
 	e.Delete(owner, client.PropagationPolicy(metav1.DeletePropagationOrphan))
