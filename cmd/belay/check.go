@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"belay.dev/belay/internal/explain/display"
+	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/policyfile"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"belay.dev/belay/internal/explain/safetext"
-	"belay.dev/belay/internal/explain/scan"
+	"belay.dev/belay/internal/cli/safetext"
+	"belay.dev/belay/internal/cli/scan"
 )
 
 // completionTimeout is as long as anyone waits after pressing Tab.

@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"belay.dev/belay/internal/explain/display"
-	"belay.dev/belay/internal/explain/scan"
+	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/cli/scan"
 )
 
 // requestTimeout keeps an API that hangs from hanging the command too.

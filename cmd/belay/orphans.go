@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"belay.dev/belay/internal/explain/display"
-	"belay.dev/belay/internal/explain/orphans"
+	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/cli/orphans"
 )
 
 func newOrphansCommand() *cobra.Command {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"belay.dev/belay/internal/explain/display"
-	"belay.dev/belay/internal/explain/safetext"
-	"belay.dev/belay/internal/explain/scan"
+	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/cli/safetext"
+	"belay.dev/belay/internal/cli/scan"
 )
 
 // Exit codes, beside 0 for a complete answer and 1 for a failure.

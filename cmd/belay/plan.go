@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"belay.dev/belay/internal/explain/plan"
+	"belay.dev/belay/internal/cli/plan"
 )
 
 func newPlanCommand() *cobra.Command {

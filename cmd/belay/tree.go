@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"belay.dev/belay/internal/explain/display"
-	"belay.dev/belay/internal/explain/tree"
+	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/cli/tree"
 )
 
 func newTreeCommand() *cobra.Command {

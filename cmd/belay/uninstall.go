@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"belay.dev/belay/internal/explain/display"
-	"belay.dev/belay/internal/uninstall"
+	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/cli/uninstall"
 )
 
 func newUninstallCommand() *cobra.Command {

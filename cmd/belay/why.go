@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"belay.dev/belay/internal/explain/why"
+	"belay.dev/belay/internal/cli/why"
 )
 
 func newWhyCommand() *cobra.Command {

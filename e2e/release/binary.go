@@ -46,7 +46,7 @@ type Binary struct {
 var cold = []string{
 	"k8s.io/api", "k8s.io/apiextensions-apiserver", "k8s.io/kube-openapi", "k8s.io/client-go/kubernetes", "k8s.io/client-go/applyconfigurations",
 	"sigs.k8s.io/kustomize", "google.golang.org/protobuf", "github.com/google/gnostic-models", "go.yaml.in/yaml",
-	"github.com/antlr4-go/antlr", "github.com/google/cel-go/parser", "github.com/cert-manager/cert-manager", "belay.dev/belay/internal/explain",
+	"github.com/antlr4-go/antlr", "github.com/google/cel-go/parser", "github.com/cert-manager/cert-manager", "belay.dev/belay/internal/cli",
 }
 
 // Build compiles a static binary that holds no path of this machine, under the checkout's bin folder.

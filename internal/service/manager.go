@@ -24,7 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"belay.dev/belay/certs"
-	"belay.dev/belay/internal/registration"
+	"belay.dev/belay/internal/controller/registration"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy/v1alpha1"
 )

@@ -16,11 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 
 	"belay.dev/belay/certs"
-	"belay.dev/belay/internal/cleanup"
+	"belay.dev/belay/internal/controller/cleanup"
+	"belay.dev/belay/internal/controller/registration"
+	"belay.dev/belay/internal/controller/teardown"
 	"belay.dev/belay/internal/inventory"
-	"belay.dev/belay/internal/registration"
 	"belay.dev/belay/internal/report"
-	"belay.dev/belay/internal/teardown"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/webhooks"
 )

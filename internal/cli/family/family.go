@@ -1,0 +1,164 @@
+// Package family finds an object's owners and children, by Belay's claims and by
+// native ownerReferences. What a claim means it asks of package policy.
+package family
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// Graph is a cluster's policies and the objects that they concern, read once.
+type Graph struct {
+	*inventory.View
+	API *inventory.API
+	// Unsure says why the policies may be read otherwise than the service reads them, or is nil.
+	Unsure error
+
+	client *scan.Client
+	// scopes holds each namespace that was listed; under the empty name, the whole cluster.
+	scopes map[string]*scope
+}
+
+// Load reads the cluster's policies, lets edit change them if it is not nil, and
+// lists the kinds that they name. What can't be read becomes a blind spot.
+func Load(ctx context.Context, c *scan.Client, edit func(*policy.Input)) (*Graph, error) {
+	api, err := inventory.NewAPI(c.Config)
+	if err != nil {
+		return nil, err
+	}
+	in, unsure := Policies(ctx, c)
+	g := &Graph{API: api, Unsure: unsure, client: c, scopes: map[string]*scope{}}
+	if edit != nil {
+		edit(&in)
+	}
+	inv, err := inventory.Load(ctx, api, in)
+	if err != nil {
+		return nil, err
+	}
+	g.View = inv.Forecast(ctx)
+	for kind := range g.Set.Watched() {
+		if err := g.Problem(kind); err != nil && !errors.Is(err, policy.ErrNotServed) && len(in.Ownership) > 0 {
+			c.Note(g.resource(kind), err)
+		}
+	}
+	return g, nil
+}
+
+func (g *Graph) resource(gk schema.GroupKind) string {
+	if kind, served := g.client.Kind(gk); served {
+		return kind.Resource()
+	}
+	return gk.String()
+}
+
+// Installed says whether the cluster has Belay's CRDs.
+func Installed(c *scan.Client) bool {
+	_, served := c.Kind(v1alpha1.GroupVersion.WithKind("OwnershipPolicy").GroupKind())
+	return served
+}
+
+// Policies reads the policies and Belay's own namespace. An error is also noted as a blind spot.
+func Policies(ctx context.Context, c *scan.Client) (in policy.Input, err error) {
+	if !Installed(c) {
+		return in, nil
+	}
+	api, err := inventory.NewAPI(c.Config)
+	if err == nil {
+		in, err = api.Policies(ctx)
+	}
+	if err != nil {
+		c.Note("Belay's policies", err)
+		return in, err
+	}
+	// That namespace owns the webhook configurations.
+	kind, _ := c.Kind(schema.GroupKind{Group: admissionregistrationv1.GroupName, Kind: "ValidatingWebhookConfiguration"})
+	configuration, err := c.Get(ctx, kind, "", "belay")
+	if scan.Gone(err) {
+		return in, nil
+	} else if err != nil {
+		c.Note(kind.Resource(), err)
+		return in, fmt.Errorf("finding Belay's own namespace: %w", err)
+	}
+	for _, owner := range configuration.OwnerReferences {
+		if owner.Kind == policy.KindNamespace.Kind {
+			in.Namespace = owner.Name
+		}
+	}
+	return in, nil
+}
+
+// Claims gives a child's claims as Belay would now record them, or, for a kind that no policy in sight names, as it did.
+func (g *Graph) Claims(child *policy.Object) []policy.Claim {
+	if len(g.Set.AsChild(child.Kind)) == 0 {
+		stored, _ := policy.ReadBinding(child)
+		if stored.For != child.Ref {
+			return nil
+		}
+		return stored.Claims
+	}
+	d, err := g.Set.Decide(child, g.View, policy.Circumstances{Now: time.Now()})
+	if err != nil {
+		g.client.Note("the claims of "+Ref(child.Ref).String(), err)
+	}
+	return d.Claims
+}
+
+// ClaimBy finds an owner's claim among a child's.
+func ClaimBy(owner *policy.Object, claims []policy.Claim) (policy.Claim, bool) {
+	i := slices.IndexFunc(claims, func(c policy.Claim) bool { return c.UID == owner.UID || c.UID == "" && c.Owner == owner.Ref })
+	if i < 0 {
+		return policy.Claim{}, false
+	}
+	return claims[i], true
+}
+
+// Find reads an object, which must have the UID if one is given. Known is false if that could not be found out.
+func (g *Graph) Find(ctx context.Context, ref policy.Ref, uid types.UID) (o *policy.Object, known bool) {
+	if o := g.Cached(policy.Mark{Ref: ref, UID: uid}); o != nil {
+		return o, true
+	}
+	for _, s := range g.scopes {
+		if o := s.byUID[uid]; o != nil {
+			return o, true
+		}
+	}
+	kind, served := g.client.Kind(ref.Kind)
+	if !served || ref.Name == "" || kind.Namespaced && ref.Namespace == "" {
+		return nil, false
+	}
+	found, err := g.client.Get(ctx, kind, ref.Namespace, ref.Name)
+	switch {
+	case scan.Gone(err) || err == nil && uid != "" && found.UID != uid:
+		return nil, true
+	case err != nil:
+		g.client.Note(Ref(ref).String(), err)
+		return nil, false
+	}
+	return Object(found), true
+}
+
+// Object converts an object for package policy.
+func Object(o *scan.Object) *policy.Object { return policy.NewObject(o.Kind.GroupKind, &o.ObjectMeta) }
+
+// Ref converts a name for a report.
+func Ref(r policy.Ref) scan.Ref {
+	return scan.Ref{Group: r.Kind.Group, Kind: r.Kind.Kind, Namespace: r.Namespace, Name: r.Name}
+}
+
+// Sorted orders objects by namespace, kind and name.
+func Sorted(objects []*policy.Object) []*policy.Object {
+	slices.SortFunc(objects, func(a, b *policy.Object) int { return Ref(a.Ref).Compare(Ref(b.Ref)) })
+	return objects
+}

@@ -1,0 +1,82 @@
+package orphans
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/write"
+	"belay.dev/belay/policy"
+)
+
+const concurrency = 16
+
+// Deletable lists what Delete would take, in the order of a cascade. It fails if
+// the list was made without something that could protect a child.
+func (l *List) Deletable() ([]*Orphan, error) {
+	if l.graph.Unsure != nil {
+		return nil, fmt.Errorf("nothing can be deleted safely: %w", l.graph.Unsure)
+	}
+	chosen := slices.DeleteFunc(slices.Clone(l.Items), func(o *Orphan) bool { return !o.Deletable })
+	slices.SortStableFunc(chosen, func(a, b *Orphan) int { return cmp.Compare(policy.Wave(a.child.Kind), policy.Wave(b.child.Kind)) })
+	return chosen, nil
+}
+
+// Delete decides about each child again, by live reads, and deletes it only as it was listed.
+func (l *List) Delete(ctx context.Context, chosen []*Orphan, p *display.Printer) error {
+	writer, failed := write.New(l.graph.API, concurrency), 0
+	for len(chosen) > 0 && ctx.Err() == nil {
+		size := 1
+		for size < min(concurrency, len(chosen)) && policy.Wave(chosen[size].child.Kind) == policy.Wave(chosen[0].child.Kind) {
+			size++
+		}
+		batch, errs := chosen[:size], make([]error, size)
+		var group sync.WaitGroup
+		for i, o := range batch {
+			group.Go(func() { o.Outcome, errs[i] = l.delete(ctx, writer, o.child) })
+		}
+		group.Wait()
+		for i, o := range batch {
+			if errs[i] != nil {
+				o.Outcome, failed = "failed: "+errs[i].Error(), failed+1
+			}
+			p.Linef("%s %s", o.Object, o.Outcome)
+		}
+		if errors.Is(errors.Join(errs...), inventory.ErrPoliciesChanged) {
+			return fmt.Errorf("%w: run this again", inventory.ErrPoliciesChanged)
+		}
+		chosen = chosen[size:]
+	}
+	if failed > 0 {
+		return fmt.Errorf("%s not be deleted", display.Count(failed, "child could", "children could"))
+	}
+	return ctx.Err()
+}
+
+func (l *List) delete(ctx context.Context, writer *write.Writer, child *policy.Object) (outcome string, err error) {
+	// A live view remembers its answers, so each child gets a new one.
+	live := l.graph.Live()
+	d, err := l.graph.Set.Decide(child, live, policy.Circumstances{Now: time.Now(), Asked: true})
+	switch {
+	case err != nil:
+		return "", err
+	case d.Action != policy.Delete || !d.Pruned:
+		return "skipped: " + cmp.Or(d.Reason, "it has an owner now"), nil
+	}
+	result, err := writer.Apply(ctx, live, child, d)
+	switch {
+	case apierrors.IsConflict(err):
+		return "skipped: it has changed since it was listed", nil
+	case err == nil && !result.Deleted:
+		return "skipped: it has already gone", nil
+	}
+	return "deleted", err
+}

@@ -1,0 +1,139 @@
+// Package orphans lists the children that have no living owner to answer for
+// them, and deletes, on request, those that package policy lets go.
+package orphans
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/cli/family"
+	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/policy"
+)
+
+var listed = []policy.State{policy.Pending, policy.Orphaned, policy.Copied, policy.Contested, policy.Unreadable}
+
+// List is the children that need someone's attention.
+type List struct {
+	Items      []*Orphan        `json:"items"`
+	BlindSpots []scan.BlindSpot `json:"blindSpots"`
+
+	graph *family.Graph
+	// absent says what to print in place of an empty table.
+	absent string
+}
+
+// Orphan is one such child.
+type Orphan struct {
+	Object   scan.Ref     `json:"object"`
+	State    policy.State `json:"state"`
+	Reason   string       `json:"reason"`
+	Policies []string     `json:"policies"`
+	// Since is when it was found orphaned, or else when it was created.
+	Since time.Time `json:"since"`
+	// Deletable says that --delete would take it.
+	Deletable bool `json:"deletable"`
+	// Outcome is what --delete did: "deleted", or "skipped: " or "failed: " and why.
+	Outcome string `json:"outcome,omitempty"`
+
+	child *policy.Object
+}
+
+// Find covers one namespace, or with an empty name the whole cluster.
+func Find(ctx context.Context, c *scan.Client, namespace string, olderThan time.Duration) (*List, error) {
+	g, err := family.Load(ctx, c, nil)
+	if err != nil {
+		return nil, err
+	}
+	l := &List{Items: []*Orphan{}, graph: g, absent: "No orphans were found."}
+	if namespace != "" {
+		l.absent = "No orphans were found in namespace " + namespace + ". -A looks in every namespace."
+	}
+	if len(g.Set.Ownership) == 0 && g.Unsure == nil {
+		l.absent = "This cluster has no OwnershipPolicy, so nothing is a child."
+	}
+	children, _ := g.Involved()
+	for _, child := range family.Sorted(children) {
+		if namespace != "" && child.Namespace != namespace || child.Terminating() {
+			continue
+		}
+		if o, err := examine(g, child); err != nil {
+			c.Note("the claims of "+family.Ref(child.Ref).String(), err)
+		} else if o != nil && (olderThan == 0 || time.Since(o.Since) >= olderThan) {
+			l.Items = append(l.Items, o)
+		}
+	}
+	l.BlindSpots = c.BlindSpots()
+	return l, nil
+}
+
+func examine(g *family.Graph, child *policy.Object) (*Orphan, error) {
+	now, audit := time.Now(), false
+	d, err := g.Set.Decide(child, g.View, policy.Circumstances{Now: now})
+	if err == nil && d.Standing("") == "" {
+		audit = true
+		d, err = g.Set.Rehearsal().Decide(child, g.View, policy.Circumstances{Now: now})
+	}
+	if err != nil || !slices.Contains(listed, d.Standing("")) {
+		return nil, err
+	}
+	o := &Orphan{Object: family.Ref(child.Ref), State: d.Standing(""), Policies: d.Policies, Since: child.Created.UTC(), child: child}
+	if o.State == policy.Unreadable {
+		o.Reason = d.Problems[0]
+		return o, nil
+	}
+	// A child whose claims have all ended is an orphan with no orphaned claim.
+	claim := d.Claims[max(0, slices.IndexFunc(d.Claims, func(c policy.Claim) bool { return c.State == o.State }))]
+	if o.Reason = reason(claim); !claim.Since.IsZero() {
+		o.Since = claim.Since
+	}
+	if audit {
+		o.Reason += "; its policy is in Audit mode, or not in force"
+		return o, nil
+	}
+	asked, err := g.Set.Decide(child, g.View, policy.Circumstances{Now: now, Asked: true})
+	if o.Deletable = err == nil && asked.Action == policy.Delete; asked.Spared {
+		o.Reason += "; " + asked.Reason
+	}
+	return o, nil
+}
+
+func reason(claim policy.Claim) string {
+	owner := policy.Mark{Ref: claim.Owner, UID: claim.UID}
+	switch {
+	case claim.State == policy.Pending:
+		return fmt.Sprintf("its owner %s has not been seen", owner)
+	case claim.State == policy.Copied:
+		return fmt.Sprintf("its claim by %s was copied from another object", owner)
+	case claim.State == policy.Contested:
+		return fmt.Sprintf("it was created again after a prune, and %s has not changed since", owner)
+	case claim.State == policy.Pruned:
+		return fmt.Sprintf("it outlived the prune of its claim by %s", owner)
+	case claim.State == policy.Ended:
+		return fmt.Sprintf("it outlived the deletion of its owner %s", owner)
+	case claim.Undefined:
+		return fmt.Sprintf("its owner %s went with its CRD", owner)
+	}
+	return fmt.Sprintf("its owner %s vanished unseen", owner)
+}
+
+// Print writes the list for people.
+func (l *List) Print(p *display.Printer) {
+	rows := make([][]string, len(l.Items))
+	for i, o := range l.Items {
+		deletable := "no"
+		if o.Deletable {
+			deletable = "yes"
+		}
+		rows[i] = []string{o.Object.String(), string(o.State), display.Age(o.Since), deletable, o.Reason}
+	}
+	if len(rows) == 0 {
+		p.Linef("%s", l.absent)
+	} else {
+		p.Table([]string{"OBJECT", "STATE", "AGE", "DELETABLE", "REASON"}, rows)
+	}
+	p.BlindSpots(l.BlindSpots)
+}

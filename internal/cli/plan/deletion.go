@@ -1,0 +1,184 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"belay.dev/belay/internal/cli/family"
+	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/policy"
+)
+
+// deletion is one forecast. Its methods take the stage at which something
+// begins, and return the last stage that it takes.
+type deletion struct {
+	*future
+	client *scan.Client
+	graph  *family.Graph
+	steps  map[types.UID]Step
+	begun  map[types.UID]bool
+}
+
+// doomed is an object with the cause of its deletion.
+type doomed struct {
+	object *policy.Object
+	action Action
+	reason string
+}
+
+// Deletion forecasts deleting an object, with orphan as under --cascade=orphan. The proposal may be nil.
+func Deletion(ctx context.Context, c *scan.Client, target *scan.Object, orphan bool, proposal *Proposal) (*Plan, error) {
+	g, err := family.Load(ctx, c, proposal.apply)
+	if err != nil {
+		return nil, err
+	}
+	d := &deletion{
+		future: &future{present: g.View, changed: map[types.UID]*policy.Object{}, gone: map[types.UID]bool{}, now: time.Now()},
+		client: c, graph: g, steps: map[types.UID]Step{}, begun: map[types.UID]bool{},
+	}
+	o, reason := family.Object(target), "as asked"
+	if o.Orphaning = o.Orphaning || orphan; o.Terminating() {
+		reason = "it is already being deleted"
+	}
+	d.remove(ctx, 1, []doomed{{o, actionDelete, reason}})
+	p := &Plan{Steps: slices.Collect(maps.Values(d.steps)), Notes: proposal.notes(g.Set), BlindSpots: c.BlindSpots()}
+	p.order()
+	return p, nil
+}
+
+// remove begins all the deletions before it finishes any, as a controller would.
+func (d *deletion) remove(ctx context.Context, stage int, batch []doomed) int {
+	var begun []*policy.Object
+	for _, next := range batch {
+		if o := d.of(next.object); o != nil && !d.begun[o.UID] {
+			d.begun[o.UID], begun = true, append(begun, o)
+			if o.Kept() && stage > 1 {
+				next.reason += ", which keep doesn't prevent"
+			}
+			d.steps[o.UID] = Step{Stage: stage, Action: next.action, Object: family.Ref(o.Ref), Reason: next.reason, Finalizers: o.OtherFinalizers()}
+			d.terminate(o)
+		}
+	}
+	last := stage - 1
+	for _, o := range begun {
+		last = max(last, d.finish(ctx, stage, d.of(o)))
+	}
+	return last
+}
+
+func (d *deletion) finish(ctx context.Context, stage int, o *policy.Object) int {
+	last := stage
+	switch o.Kind {
+	case policy.KindNamespace:
+		last = d.teardown(ctx, stage+1, o)
+	case policy.KindDefinition:
+		last = d.remove(ctx, stage+1, all(d.graph.Instances(ctx, o), actionDelete, "its CRD is deleted"))
+	}
+	handled := map[types.UID]bool{}
+	last = max(last, d.cascade(ctx, stage+1, o, handled))
+	d.gone[o.UID] = true
+	// Some policies delete children only once the owner has gone.
+	last = max(d.cascade(ctx, last+1, o, handled), d.collect(ctx, last+1, o))
+	for _, child := range d.ofAll(d.graph.Children(o)) {
+		if _, explained := d.steps[child.UID]; !explained {
+			d.passedOver(stage+1, o, child)
+		}
+	}
+	return last
+}
+
+func all(objects []*policy.Object, action Action, reason string) []doomed {
+	batch := make([]doomed, len(objects))
+	for i, o := range objects {
+		batch[i] = doomed{o, action, reason}
+	}
+	return batch
+}
+
+// spare records that an object stays. A deletion that comes later replaces the step.
+func (d *deletion) spare(stage int, o *policy.Object, reason string, keys []string) {
+	if d.begun[o.UID] {
+		return
+	}
+	step := Step{Stage: stage, Action: actionKeep, Object: family.Ref(o.Ref), Reason: reason}
+	if step.Keys = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.steps[o.UID].Keys, keys)))); len(step.Keys) > 0 {
+		step.Action = actionTrim
+	}
+	d.steps[o.UID] = step
+}
+
+// teardown is the namespace controller: Pods, then the rest, then what Belay held.
+func (d *deletion) teardown(ctx context.Context, stage int, namespace *policy.Object) int {
+	survey := d.graph.Survey(ctx, namespace.Name)
+	survey.Objects = d.ofAll(survey.Objects)
+	t := d.graph.Set.Teardown(namespace)
+	verdict := t.Judge(survey, d.now)
+	var pods, rest, held []*policy.Object
+	for _, o := range survey.Objects {
+		switch {
+		case t.Holding() && !verdict.Release && t.Holds(o):
+			held = append(held, o)
+		case o.Kind == schema.GroupKind{Kind: "Pod"}:
+			pods = append(pods, o)
+		default:
+			rest = append(rest, o)
+		}
+	}
+	const reason = "its namespace is deleted"
+	last := d.remove(ctx, stage, all(pods, actionDelete, reason))
+	last = d.remove(ctx, last+1, all(rest, actionDelete, reason))
+	until := fmt.Sprintf("deleted last: %s; at most %s", verdict.Wait, duration.HumanDuration(verdict.Deadline.Sub(d.now)))
+	last = d.remove(ctx, last+1, all(held, actionHold, until))
+	// Belay refuses the collector too, so a held object outlasts its native owner.
+	for _, o := range held {
+		if step := d.steps[o.UID]; step.Action != actionHold {
+			step.Stage, step.Action, step.Reason = last, actionHold, until
+			d.steps[o.UID] = step
+		}
+	}
+	return last
+}
+
+// collect is Kubernetes' garbage collector.
+func (d *deletion) collect(ctx context.Context, stage int, owner *policy.Object) int {
+	var batch []doomed
+	for _, o := range d.ofAll(d.graph.Dependents(ctx, owner)) {
+		if d.begun[o.UID] || !slices.ContainsFunc(o.OwnerReferences, func(r metav1.OwnerReference) bool { return r.UID == owner.UID }) {
+			continue
+		}
+		reason := "its owner is deleted with --cascade=orphan"
+		if !owner.Orphaning {
+			reason = d.otherOwner(ctx, o)
+		}
+		if reason == "" {
+			batch = append(batch, doomed{o, actionDelete, fmt.Sprintf("Kubernetes collects it after %s", family.Ref(owner.Ref))})
+		} else if _, explained := d.steps[o.UID]; !explained {
+			d.spare(stage, o, reason, nil)
+		}
+	}
+	return d.remove(ctx, stage, batch)
+}
+
+// otherOwner is empty if no reference keeps the object.
+func (d *deletion) otherOwner(ctx context.Context, o *policy.Object) string {
+	for _, reference := range o.OwnerReferences {
+		if d.begun[reference.UID] {
+			continue
+		}
+		ref := d.graph.Referent(o, reference)
+		if other, known := d.graph.Find(ctx, ref, reference.UID); other != nil {
+			return fmt.Sprintf("%s still owns it", family.Ref(ref))
+		} else if !known {
+			return fmt.Sprintf("%s may still own it", family.Ref(ref))
+		}
+	}
+	return ""
+}

@@ -1,0 +1,134 @@
+// Package tree shows an object's owners and children.
+package tree
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"belay.dev/belay/internal/cli/family"
+	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/policy"
+)
+
+// Tree is an object with its owners above it and its children below.
+type Tree struct {
+	*Node
+	BlindSpots []scan.BlindSpot `json:"blindSpots"`
+}
+
+// State is an object's own state.
+type State string
+
+const (
+	stateLive        State = "live"
+	stateTerminating State = "terminating"
+	stateMissing     State = "missing"
+	stateUnknown     State = "unknown"
+)
+
+// Node is one object, with its tie to the node that it hangs from.
+type Node struct {
+	Object scan.Ref  `json:"object"`
+	UID    types.UID `json:"uid,omitempty"`
+	State  State     `json:"state"`
+	// Keep says that the object is annotated to be kept.
+	Keep bool `json:"keep,omitempty"`
+	// Finalizers are those that a terminating object waits for.
+	Finalizers []string `json:"finalizers,omitempty"`
+
+	// Claim is the state of Belay's claim, if there is one, under Policies.
+	Claim    policy.State `json:"claim,omitempty"`
+	Policies []string     `json:"policies,omitempty"`
+	// OwnerReference says that the two are tied natively.
+	OwnerReference bool `json:"ownerReference,omitempty"`
+
+	// Repeated says that the object has appeared before, with its relatives.
+	Repeated bool    `json:"repeated,omitempty"`
+	Owners   []*Node `json:"owners,omitempty"`
+	Children []*Node `json:"children,omitempty"`
+
+	object *policy.Object
+}
+
+// Build follows ties in both directions from one object.
+func Build(ctx context.Context, c *scan.Client, o *scan.Object) (*Tree, error) {
+	g, err := family.Load(ctx, c, nil)
+	if err != nil {
+		return nil, err
+	}
+	root := present(family.Object(o))
+	expand(root, map[types.UID]bool{}, func(n *Node) []*Node { n.Children = children(ctx, g, n.object); return n.Children })
+	expand(root, map[types.UID]bool{}, func(n *Node) []*Node { n.Owners = owners(ctx, g, n.object); return n.Owners })
+	return &Tree{Node: root, BlindSpots: c.BlindSpots()}, nil
+}
+
+func expand(n *Node, seen map[types.UID]bool, relatives func(*Node) []*Node) {
+	if n.object == nil {
+		return
+	}
+	if n.Repeated = seen[n.UID]; n.Repeated {
+		return
+	}
+	seen[n.UID] = true
+	for _, relative := range relatives(n) {
+		expand(relative, seen, relatives)
+	}
+}
+
+func present(o *policy.Object) *Node {
+	n := &Node{Object: family.Ref(o.Ref), UID: o.UID, State: stateLive, Keep: o.Kept(), object: o}
+	if o.Terminating() {
+		n.State, n.Finalizers = stateTerminating, o.Finalizers
+	}
+	return n
+}
+
+func children(ctx context.Context, g *family.Graph, owner *policy.Object) []*Node {
+	var nodes []*Node
+	byUID := map[types.UID]*Node{}
+	nodeOf := func(o *policy.Object) *Node {
+		if byUID[o.UID] == nil {
+			byUID[o.UID] = present(o)
+			nodes = append(nodes, byUID[o.UID])
+		}
+		return byUID[o.UID]
+	}
+	for _, child := range g.Claimants(ctx, owner) {
+		if claim, claimed := family.ClaimBy(owner, g.Claims(child)); claimed {
+			n := nodeOf(child)
+			n.Claim, n.Policies = claim.State, claim.Policies
+		}
+	}
+	for _, dependent := range g.Dependents(ctx, owner) {
+		nodeOf(dependent).OwnerReference = true
+	}
+	slices.SortFunc(nodes, func(a, b *Node) int { return a.Object.Compare(b.Object) })
+	return nodes
+}
+
+func owners(ctx context.Context, g *family.Graph, child *policy.Object) []*Node {
+	var nodes []*Node
+	nodeOf := func(ref policy.Ref, uid types.UID) *Node {
+		if i := slices.IndexFunc(nodes, func(n *Node) bool { return uid != "" && n.UID == uid }); i >= 0 {
+			return nodes[i]
+		}
+		n := &Node{Object: family.Ref(ref), UID: uid, State: stateUnknown}
+		if o, known := g.Find(ctx, ref, uid); o != nil {
+			n = present(o)
+		} else if known {
+			n.State = stateMissing
+		}
+		nodes = append(nodes, n)
+		return n
+	}
+	for _, claim := range g.Claims(child) {
+		n := nodeOf(claim.Owner, claim.UID)
+		n.Claim, n.Policies = claim.State, claim.Policies
+	}
+	for _, reference := range child.OwnerReferences {
+		nodeOf(g.Referent(child, reference), reference.UID).OwnerReference = true
+	}
+	return nodes
+}

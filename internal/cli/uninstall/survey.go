@@ -1,0 +1,153 @@
+// Package uninstall removes all that Belay has put in a cluster, but for its
+// CRDs and workload. It needs no running service and deletes no child.
+//
+// It keeps no state of its own. Each pass looks at the cluster afresh, so it can
+// be interrupted anywhere and run again.
+package uninstall
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+const configurationName = "belay"
+
+// Survey is what is left of Belay.
+type Survey struct {
+	policies, configurations, stamped []*scan.Object
+	// recorded has the kinds that a policy says it may have stamped.
+	recorded map[schema.GroupKind]bool
+	// unlisted has the recorded kinds that can't be listed, and blind the others.
+	unlisted []error
+	blind    []scan.BlindSpot
+}
+
+// Empty says that there is nothing to do.
+func (s *Survey) Empty() bool { return len(s.policies)+len(s.configurations)+len(s.stamped) == 0 }
+
+// Look surveys the cluster.
+func Look(ctx context.Context, c *scan.Client) (*Survey, error) {
+	api, err := inventory.NewAPI(c.Config)
+	if err != nil {
+		return nil, err
+	}
+	in, err := api.Policies(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &Survey{recorded: map[schema.GroupKind]bool{}}
+	for _, p := range in.Ownership {
+		for _, kind := range p.Status.StampedKinds {
+			s.recorded[kind.GroupKind()] = true
+		}
+	}
+	for _, name := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
+		kind, _ := c.Kind(schema.GroupKind{Group: admissionregistrationv1.GroupName, Kind: name})
+		if o, err := c.Get(ctx, kind, "", configurationName); err == nil {
+			s.configurations = append(s.configurations, o)
+		} else if !scan.Gone(err) {
+			return nil, err
+		}
+	}
+	objects, failures := c.List(ctx, scan.Query{Keep: func(o *scan.Object) bool {
+		if !isPolicy(o) && !stamped(o) {
+			return false
+		}
+		o.ManagedFields = nil
+		maps.DeleteFunc(o.Annotations, func(key, _ string) bool { return !isStampAnnotation(key) })
+		return true
+	}})
+	for _, o := range objects {
+		if isPolicy(o) {
+			s.policies = append(s.policies, o)
+		} else {
+			s.stamped = append(s.stamped, o)
+		}
+	}
+	s.noteFailures(c, failures)
+	return s, ctx.Err()
+}
+
+func (s *Survey) noteFailures(c *scan.Client, failures []scan.Failure) {
+	for _, f := range failures {
+		if s.recorded[f.Kind.GroupKind] || f.Kind.Group == v1alpha1.GroupVersion.Group {
+			s.unlisted = append(s.unlisted, fmt.Errorf("listing %s: %w", f.Kind.Resource(), f.Err))
+		} else {
+			s.blind = append(s.blind, scan.NewBlindSpot(f.Kind.Resource(), f.Err))
+		}
+	}
+	for _, gv := range c.Undiscovered() {
+		s.blind = append(s.blind, scan.DownAPI(gv))
+		for kind := range s.recorded {
+			if _, served := c.Kind(kind); !served && kind.Group == gv.Group {
+				s.unlisted = append(s.unlisted, fmt.Errorf("listing %s: the API %s doesn't answer", kind, gv))
+			}
+		}
+	}
+}
+
+func isPolicy(o *scan.Object) bool { return o.Kind.Group == v1alpha1.GroupVersion.Group }
+
+func isStampLabel(key string) bool {
+	return key == v1alpha1.LabelManaged || strings.HasPrefix(key, v1alpha1.LabelOwnerPrefix)
+}
+
+func isStampAnnotation(key string) bool {
+	return key == v1alpha1.AnnotationBindings || key == v1alpha1.AnnotationOrphaning
+}
+
+func isBelayFinalizer(name string) bool {
+	return name == v1alpha1.FinalizerChild || name == v1alpha1.FinalizerCascade || name == v1alpha1.FinalizerPolicy
+}
+
+func stamped(o *scan.Object) bool {
+	_, orphaning := o.Annotations[v1alpha1.AnnotationOrphaning]
+	return orphaning || policy.NewObject(o.Kind.GroupKind, &o.ObjectMeta).Stamped() || slices.ContainsFunc(o.Finalizers, isBelayFinalizer)
+}
+
+// Print says what uninstalling would do.
+func (s *Survey) Print(p *display.Printer, server string) {
+	if s.Empty() {
+		p.Linef("Belay has no policy, webhook configuration or stamp at %s.", server)
+		s.printBlind(p)
+		return
+	}
+	p.Line(display.Bold.Text("At %s this will:", server))
+	for _, o := range slices.Concat(s.policies, s.configurations) {
+		p.Linef("  delete %s", o)
+	}
+	counts, going := map[string]int{}, 0
+	for _, o := range s.stamped {
+		counts[o.Kind.Resource()]++
+		if o.Terminating() && slices.ContainsFunc(o.Finalizers, isBelayFinalizer) {
+			going++
+		}
+	}
+	for _, resource := range slices.Sorted(maps.Keys(counts)) {
+		p.Linef("  remove Belay's stamps and finalizers from %s (%d)", resource, counts[resource])
+	}
+	if going > 0 {
+		p.Line(display.Yellow.Text("Belay will stop holding back %s already being deleted, and finishes no cascade.", display.Count(going, "object that is", "objects that are")))
+	}
+	p.Linef("It deletes no child. Marks, keep annotations and Belay's CRDs stay.")
+	s.printBlind(p)
+}
+
+func (s *Survey) printBlind(p *display.Printer) {
+	if len(s.blind) > 0 {
+		p.Linef("Not checked, though no policy records stamps there:")
+		p.Spots(s.blind)
+	}
+}

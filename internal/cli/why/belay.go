@@ -1,0 +1,154 @@
+package why
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/cli/family"
+	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+const orphansLeft = "Its children may stay behind as orphans, which `belay orphans` lists."
+
+// family is nil if it can't be loaded.
+func (q *inquiry) family(ctx context.Context) *family.Graph {
+	return q.graph.get(struct{}{}, func() *family.Graph {
+		g, err := family.Load(ctx, q.client, nil)
+		if err != nil {
+			q.client.Note("Belay's policies", err)
+		}
+		return g
+	})
+}
+
+// belayFinalizer also says what removing the finalizer by force would leak.
+func (q *inquiry) belayFinalizer(ctx context.Context, o *scan.Object, finalizer string) (f *Finding, leak string) {
+	waits := false
+	switch finalizer {
+	case v1alpha1.FinalizerCascade:
+		f, leak = confirmed(causeBelayCascade, "finalizer %s keeps it until its children are gone", finalizer), orphansLeft
+		if waits = q.cascade(ctx, o, f); waits && len(family.Object(o).OtherFinalizers()) > 0 {
+			leak = ""
+		}
+	case v1alpha1.FinalizerChild:
+		f, leak = confirmed(causeBelayChild, "finalizer %s lets Belay order its deletion", finalizer),
+			"Nothing leaks, but its owner's operator may no longer find it."
+		waits = q.heldChild(ctx, o, f)
+	default:
+		f, leak = confirmed(causeBelayPolicy, "finalizer %s keeps the policy until its stamps are removed", finalizer),
+			"Its stamps and finalizers stay on children and owners, until `belay uninstall`."
+		f.because(q.notReady(ctx, o))
+	}
+	if down := q.belayDown(ctx); down != nil {
+		if f.because(down); leak == "" {
+			leak = orphansLeft
+		}
+	} else if !waits {
+		f.because(q.unexplained(o, "Belay is behind, or lacks a right; its policies' Ready conditions say which").fix(Fix{
+			Risk: RiskSafe, Summary: "Read the policies' conditions, then Belay's log.", Commands: []string{q.kubectl("get", "belay", "-o", "wide")},
+		}))
+	}
+	return f, leak
+}
+
+// cascade adds to f what the cascade waits for, and says whether there is anything.
+func (q *inquiry) cascade(ctx context.Context, o *scan.Object, f *Finding) bool {
+	g := q.family(ctx)
+	if g == nil {
+		return false
+	}
+	owner := family.Object(o)
+	c := g.Set.Cascade(owner, family.Sorted(g.Children(owner)), g.View, time.Now())
+	switch {
+	case c.Err != nil:
+		q.client.Note("the children of "+o.String(), c.Err)
+	case len(c.Undecided) > 0:
+		f.because(confirmed(causeBelayCascade, "%s until %s is removed",
+			display.Count(len(c.Undecided), "child stays", "children stay"), strings.Join(owner.OtherFinalizers(), " and ")))
+	}
+	if len(c.Now) > 0 {
+		f.because(confirmed(causeBelayCascade, "Belay has yet to delete or trim %s", display.Count(len(c.Now), "child", "children")))
+	}
+	if len(c.Awaited) == 0 {
+		return len(c.Undecided) > 0 && c.Err == nil && len(c.Now) == 0
+	}
+	awaited := confirmed(causeBelayCascade, "it waits for %s", display.Count(len(c.Awaited), "child", "children"))
+	if len(c.Later) > 0 {
+		awaited.Summary += fmt.Sprintf(", with %d more to follow", len(c.Later))
+	}
+	if !c.Deadline.IsZero() {
+		awaited.Summary += ", until " + clock(c.Deadline)
+	}
+	if time.Now().Before(c.Deadline) {
+		f.fix(Fix{
+			Risk: RiskTradeoff, Summary: "Wait until " + clock(c.Deadline) + ", when Belay deletes the remaining children and lets " + o.String() + " go.",
+			Cost: "A child that is still stuck then stays, perhaps without the access that its finalizer needs.",
+		})
+	}
+	f.because(awaited.because(q.explainEach(ctx, q.awaitedObjects(ctx, c.Awaited))...))
+	return true
+}
+
+// awaitedObjects reads the children that are going, or for one that is left to its namespace, that.
+func (q *inquiry) awaitedObjects(ctx context.Context, steps []policy.Step) []*scan.Object {
+	var objects []*scan.Object
+	seen := map[scan.Ref]bool{}
+	for _, step := range steps {
+		ref := family.Ref(step.Child.Ref)
+		if !step.Child.Terminating() {
+			ref = scan.Ref{Kind: scan.Namespace.Kind, Name: ref.Namespace}
+		}
+		if seen[ref] || len(seen) == maxTargets {
+			continue
+		}
+		seen[ref] = true
+		if o := q.lookUp(ctx, ref); o != nil && o.Terminating() {
+			objects = append(objects, o)
+		}
+	}
+	return objects
+}
+
+func (q *inquiry) heldChild(ctx context.Context, o *scan.Object, f *Finding) bool {
+	g := q.family(ctx)
+	if g == nil {
+		return false
+	}
+	child := family.Object(o)
+	if d, _ := g.Set.Decide(child, g.View, policy.Circumstances{Now: time.Now()}); !d.Held {
+		return false
+	}
+	var owners []policy.Step
+	stored, _ := policy.ReadBinding(child)
+	for _, claim := range stored.Claims {
+		if owner := g.Cached(policy.Mark{Ref: claim.Owner, UID: claim.UID}); owner != nil && len(owner.OtherFinalizers()) > 0 {
+			owners = append(owners, policy.Step{Child: owner})
+		}
+	}
+	// An owner that is being explained waits for this child in turn, but that is no deadlock.
+	outside := slices.DeleteFunc(q.awaitedObjects(ctx, owners), func(o *scan.Object) bool { return q.open[o.UID] })
+	f.because(confirmed(causeBelayChild, "childFinalizer: Hold keeps it, with no deadline, until its owner's other finalizers have cleared").
+		because(q.explainEach(ctx, outside)...))
+	return true
+}
+
+func (q *inquiry) notReady(ctx context.Context, o *scan.Object) *Finding {
+	stored, err := scan.JSON[v1alpha1.OwnershipPolicy](ctx, q.client, o.Path())
+	if err != nil {
+		q.client.Note(o.String(), err)
+		return nil
+	}
+	if ready := meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.Status == metav1.ConditionFalse {
+		return confirmed(causeBelayPolicy, "it last reported %s: %s", ready.Reason, ready.Message)
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package why
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/cli/family"
+	"belay.dev/belay/internal/cli/safetext"
+	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// belayName names Belay's webhook configurations and its Lease.
+const belayName = "belay"
+
+func belayWebhook(name string) bool { return strings.HasSuffix(name, "."+v1alpha1.GroupVersion.Group) }
+
+// belayDown is nil unless Belay is seen to be absent or not at work.
+func (q *inquiry) belayDown(ctx context.Context) *Finding {
+	return q.probes.get(belayName, func() *Finding {
+		if !family.Installed(q.client) {
+			return confirmed(causeBelayDown, "Belay is not installed").fix(q.uninstall())
+		}
+		var entry *webhook
+		if i := slices.IndexFunc(q.webhooks(ctx), func(w webhook) bool { return w.configuration.Name == belayName }); i >= 0 {
+			entry = &q.webhooks(ctx)[i]
+		}
+		f := confirmed(causeBelayDown, "Belay is down")
+		if entry != nil && entry.ClientConfig.Service != nil {
+			f.because(q.serviceDown(ctx, entry.ClientConfig.Service.Namespace, entry.ClientConfig.Service.Name))
+		}
+		switch {
+		case len(f.Because) > 0:
+		case entry == nil:
+			if len(q.client.BlindSpots()) > 0 {
+				return nil
+			}
+			f = guess(causeBelayDown, "Belay is down or was removed: it has no webhook registered").fix(startBelay)
+		default:
+			if f.because(q.belaySilent(ctx), q.leaseExpired(ctx, entry.owners)); len(f.Because) == 0 {
+				return nil
+			}
+			f.fix(startBelay)
+		}
+		return f.fix(q.uninstall())
+	})
+}
+
+var startBelay = Fix{Risk: RiskSafe, Summary: "Start Belay again. What waits for it then goes on unaided."}
+
+func (q *inquiry) uninstall() Fix {
+	return Fix{
+		Risk: RiskTradeoff, Summary: "If Belay is gone for good, remove what it left behind.",
+		Cost:     "All its policies go, and no child is deleted with its owner any more.",
+		Commands: []string{safetext.Command(slices.Concat(q.Program, []string{"uninstall"}, q.ClusterFlags)...)},
+	}
+}
+
+// belaySilent has the API server call Belay, by the dry run of a policy that would do nothing.
+func (q *inquiry) belaySilent(ctx context.Context) *Finding {
+	if !q.Probe {
+		return nil
+	}
+	api := v1alpha1.GroupVersion.String()
+	err := q.client.Typed.Discovery().RESTClient().Post().AbsPath("/apis", api, "teardownpolicies").Param("dryRun", metav1.DryRunAll).
+		SetHeader("Content-Type", "application/json").SetHeader("Accept", "application/json").
+		Body([]byte(`{"apiVersion":"` + api + `","kind":"TeardownPolicy","metadata":{"generateName":"probe-"},"spec":{"mode":"Audit"}}`)).Do(ctx).Error()
+	if err == nil {
+		return nil
+	}
+	if match := webhookError.FindStringSubmatch(err.Error()); match == nil || match[1] != webhookUnreachable || !belayWebhook(match[2]) {
+		return nil
+	}
+	return confirmed(causeWebhookDown, "the API server can't reach its webhook: %s", lastClause(err.Error()))
+}
+
+// leaseExpired looks in the namespace that owns the webhook configurations, which is Belay's.
+func (q *inquiry) leaseExpired(ctx context.Context, owners []metav1.OwnerReference) *Finding {
+	i := slices.IndexFunc(owners, func(r metav1.OwnerReference) bool { return r.Kind == scan.Namespace.Kind })
+	if i < 0 {
+		return nil
+	}
+	lease, err := q.client.Typed.CoordinationV1().Leases(owners[i].Name).Get(ctx, belayName, metav1.GetOptions{})
+	if err != nil || lease.Spec.RenewTime == nil {
+		return nil
+	}
+	// The margin allows for a change of leader, and for this machine's clock.
+	if time.Since(lease.Spec.RenewTime.Time) < time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second+time.Minute {
+		return nil
+	}
+	return confirmed(causeBelayDown, "no replica has led for %s (Lease/%s/%s)", display.Age(lease.Spec.RenewTime.Time), lease.Namespace, lease.Name)
+}

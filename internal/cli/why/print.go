@@ -1,0 +1,97 @@
+package why
+
+import (
+	"cmp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"belay.dev/belay/internal/cli/display"
+)
+
+// Print writes the report for people.
+func (r *Report) Print(p *display.Printer) {
+	switch {
+	case !r.TerminatingSince.IsZero():
+		p.Line(display.Bold.Text("%s has been terminating for %s", r.Object, display.Age(r.TerminatingSince)))
+	case len(r.Findings) > 0 && r.Findings[0].Cause == causeConversionDown:
+		p.Line(display.Bold.Text("%s can't be read", r.Object))
+	case len(r.Findings) > 0:
+		p.Line(display.Bold.Text("%s is not being deleted yet", r.Object))
+	default:
+		p.Linef("%s is not being deleted. `belay plan` shows what deleting it would do.", r.Object)
+	}
+	printFindings(p, r.Findings, "")
+	p.BlindSpots(r.BlindSpots)
+	for i, fix := range r.Fixes {
+		if i == 0 || fix.Risk != r.Fixes[i-1].Risk {
+			p.Heading("%s", heading(fix.Risk, i == 0))
+		}
+		printFix(p, i+1, fix)
+	}
+}
+
+func heading(risk Risk, first bool) string {
+	switch {
+	case risk == RiskForce:
+		return "Last resort"
+	case first:
+		return "Safest fix"
+	}
+	return "If that can't be done"
+}
+
+func printFindings(p *display.Printer, findings []*Finding, indent string) {
+	for i, f := range findings {
+		entry, below := display.Branch(indent, i == len(findings)-1)
+		certainty := display.Yellow.Text("[guess] ")
+		if f.Confirmed {
+			certainty = display.Green.Text("[confirmed] ")
+		}
+		p.Line(display.Faint.Text("%s", entry), certainty, display.Plain.Text("%s", f.Summary))
+		printFindings(p, f.Because, below)
+	}
+}
+
+func printFix(p *display.Printer, number int, fix Fix) {
+	p.Linef("  %d. %s", number, fix.Summary)
+	if fix.RestsOnGuess && len(fix.Commands) > 0 {
+		p.Line(display.Yellow.Text("     This rests on the guess above: check that first."))
+	}
+	if fix.Cost != "" {
+		p.Line(display.Red.Text("     %s", fix.Cost))
+	}
+	printCommands(p, fix.Commands)
+	if len(fix.Afterwards) > 0 {
+		p.Linef("     When the deletion has finished:")
+		printCommands(p, fix.Afterwards)
+	}
+}
+
+func printCommands(p *display.Printer, commands []string) {
+	for _, command := range commands {
+		p.Line(display.Cyan.Text("       %s", command))
+	}
+}
+
+// Print writes the list for people.
+func (l *List) Print(p *display.Printer) {
+	switch {
+	case len(l.Items) > 0:
+		rows := make([][]string, len(l.Items))
+		for i, item := range l.Items {
+			rows[i] = []string{item.Object.String(), display.Age(item.TerminatingSince), cmp.Or(strings.Join(item.Finalizers, ","), "<none>")}
+		}
+		p.Table([]string{"OBJECT", "TERMINATING", "FINALIZERS"}, rows)
+		p.Line()
+		p.Linef("`belay why OBJECT` gives the cause.")
+	case len(l.BlindSpots) > 0:
+		p.Linef("Nothing that could be read %s has been terminating for over %s.", l.scope, duration.HumanDuration(l.olderThan))
+	default:
+		p.Linef("Nothing %s has been terminating for over %s.", l.scope, duration.HumanDuration(l.olderThan))
+	}
+	if len(l.Items) == 0 && l.scope != wholeCluster {
+		p.Linef("-A looks in every namespace.")
+	}
+	p.BlindSpots(l.BlindSpots)
+}

@@ -1,0 +1,158 @@
+// Package why traces a stuck deletion to its root cause. It needs nothing of
+// Belay's in the cluster and changes nothing: besides reading, it sends only
+// access reviews and dry runs.
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"belay.dev/belay/internal/cli/scan"
+)
+
+// Report explains one object.
+type Report struct {
+	Object scan.Ref `json:"object"`
+	// TerminatingSince is zero for an object that is not being deleted.
+	TerminatingSince time.Time `json:"terminatingSince,omitzero"`
+	// Findings are the first links of the chains that end in root causes.
+	Findings []*Finding `json:"findings"`
+	// Fixes has the safest first.
+	Fixes      []Fix            `json:"fixes"`
+	BlindSpots []scan.BlindSpot `json:"blindSpots"`
+}
+
+// Finding is one link in a chain.
+type Finding struct {
+	Cause Cause `json:"cause"`
+	// Confirmed is false for a guess. What stands beneath a guess is true, but may be beside the point.
+	Confirmed bool       `json:"confirmed"`
+	Summary   string     `json:"summary"`
+	Objects   []scan.Ref `json:"objects,omitempty"`
+	Because   []*Finding `json:"because,omitempty"`
+
+	fixes []Fix
+}
+
+// Cause names a kind of finding for programs.
+type Cause string
+
+// The causes.
+const (
+	causeTerminating        Cause = "Terminating"
+	causeInProgress         Cause = "InProgress"
+	causeUnknown            Cause = "Unknown"
+	causeCycle              Cause = "Cycle"
+	causeMore               Cause = "More"
+	causeFinalizer          Cause = "Finalizer"
+	causeNamespaceFinalizer Cause = "NamespaceFinalizer"
+	causeCondition          Cause = "NamespaceCondition"
+	causeOperator           Cause = "Operator"
+	causeOperatorForbidden  Cause = "OperatorForbidden"
+	causeOperatorGone       Cause = "OperatorGone"
+	causeOperatorFailing    Cause = "OperatorFailing"
+	causeAccountGone        Cause = "ServiceAccountGone"
+	causeScaledToZero       Cause = "ScaledToZero"
+	causeNoReadyPods        Cause = "NoReadyPods"
+	causeAPIService         Cause = "APIServiceUnavailable"
+	causeServiceGone        Cause = "ServiceGone"
+	causeNoEndpoints        Cause = "NoEndpoints"
+	causeWebhookDown        Cause = "AdmissionWebhookDown"
+	causeAdmissionDenied    Cause = "AdmissionDenied"
+	causeConversionDown     Cause = "ConversionWebhookDown"
+	causePodsFirst          Cause = "PodsFirst"
+	causeKubelet            Cause = "Kubelet"
+	causeNodeDown           Cause = "NodeDown"
+	causeVolumeInUse        Cause = "VolumeInUse"
+	causeForeground         Cause = "ForegroundDeletion"
+	causeInstances          Cause = "CustomResourcesRemain"
+	causeControlPlane       Cause = "ControllerManager"
+	causeBelayHold          Cause = "BelayHold"
+	causeBelayCascade       Cause = "BelayCascade"
+	causeBelayChild         Cause = "BelayChildFinalizer"
+	causeBelayPolicy        Cause = "BelayPolicyFinalizer"
+	causeBelayDown          Cause = "BelayDown"
+)
+
+// Fix is one way forward.
+type Fix struct {
+	Risk    Risk   `json:"risk"`
+	Summary string `json:"summary"`
+	// RestsOnGuess says that the chain to this fix has a link that is not confirmed.
+	RestsOnGuess bool `json:"restsOnGuess,omitempty"`
+	// Cost is what the fix gives up or leaks.
+	Cost string `json:"cost,omitempty"`
+	// Commands are shell lines.
+	Commands []string `json:"commands,omitempty"`
+	// Afterwards undoes what was only needed until the deletion finished.
+	Afterwards []string `json:"afterwards,omitempty"`
+}
+
+// Risk ranks a fix.
+type Risk string
+
+// The risks. Safe lets the deletion finish as it was meant to; tradeoff gives
+// something up; force skips a clean-up.
+const (
+	RiskSafe     Risk = "safe"
+	RiskTradeoff Risk = "tradeoff"
+	RiskForce    Risk = "force"
+)
+
+var risks = []Risk{RiskSafe, RiskTradeoff, RiskForce}
+
+func confirmed(cause Cause, format string, args ...any) *Finding {
+	return &Finding{Cause: cause, Confirmed: true, Summary: fmt.Sprintf(format, args...)}
+}
+
+func guess(cause Cause, format string, args ...any) *Finding {
+	return &Finding{Cause: cause, Summary: fmt.Sprintf(format, args...)}
+}
+
+// because skips nil, which stands for a check that found nothing.
+func (f *Finding) because(causes ...*Finding) *Finding {
+	f.Because = append(f.Because, found(causes...)...)
+	return f
+}
+
+func found(findings ...*Finding) []*Finding {
+	return slices.DeleteFunc(slices.Clone(findings), func(f *Finding) bool { return f == nil })
+}
+
+func (f *Finding) about(objects ...*scan.Object) *Finding {
+	for _, o := range objects {
+		f.Objects = append(f.Objects, o.Ref())
+	}
+	return f
+}
+
+func (f *Finding) fix(fixes ...Fix) *Finding {
+	f.fixes = append(f.fixes, fixes...)
+	return f
+}
+
+// collectFixes orders by risk and then from the root cause outwards.
+func collectFixes(findings []*Finding) []Fix {
+	fixes := []Fix{}
+	var walk func([]*Finding, bool)
+	walk = func(findings []*Finding, guessed bool) {
+		for _, f := range findings {
+			walk(f.Because, guessed || !f.Confirmed)
+			for _, fix := range f.fixes {
+				if !slices.ContainsFunc(fixes, func(seen Fix) bool {
+					return seen.Summary == fix.Summary && slices.Equal(seen.Commands, fix.Commands)
+				}) {
+					fix.RestsOnGuess = guessed || !f.Confirmed
+					fixes = append(fixes, fix)
+				}
+			}
+		}
+	}
+	walk(findings, false)
+	slices.SortStableFunc(fixes, func(a, b Fix) int {
+		return cmp.Compare(slices.Index(risks, a.Risk), slices.Index(risks, b.Risk))
+	})
+	return fixes
+}
