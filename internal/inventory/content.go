@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/lru"
 
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
@@ -52,11 +53,11 @@ func (v *View) whole(o *policy.Object) (*unstructured.Unstructured, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(v.ctx, RequestTimeout)
+	ctx, cancel := context.WithTimeout(v.ctx, kube.RequestTimeout)
 	defer cancel()
 	whole, err := v.inv.api.Dynamic.Resource(served.Resource).Namespace(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
 	switch {
-	case Gone(err, o.Ref):
+	case kube.Gone(err, o.Ref):
 		return nil, nil
 	case err != nil:
 		return nil, err

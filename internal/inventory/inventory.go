@@ -14,12 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
 // Inventory is safe for concurrent use.
 type Inventory struct {
-	api       *API
+	api       *kube.Client
 	namespace string
 	contents  contents
 	verdicts  verdicts
@@ -54,7 +55,7 @@ type Listener struct {
 }
 
 // New returns an empty inventory. Namespace is Belay's own, if it has one.
-func New(api *API, namespace string) *Inventory {
+func New(api *kube.Client, namespace string) *Inventory {
 	return &Inventory{
 		api: api, namespace: namespace, started: make(chan struct{}),
 		contents: newContents(), verdicts: newVerdicts(), departures: newDepartures(),
@@ -66,7 +67,7 @@ func New(api *API, namespace string) *Inventory {
 }
 
 // API returns the connection that the inventory reads through.
-func (inv *Inventory) API() *API { return inv.api }
+func (inv *Inventory) API() *kube.Client { return inv.api }
 
 // Listen adds a listener. It must be called before the inventory runs.
 func (inv *Inventory) Listen(l Listener) { inv.listeners = append(inv.listeners, l) }

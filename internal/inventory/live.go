@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
@@ -135,7 +136,7 @@ func (l *Live) Inside(container *policy.Object) ([]*policy.Object, error) {
 }
 
 func (v *View) confirmPolicies() error {
-	stored, err := v.inv.policyLists.ask(v.ctx, struct{}{}, v.inv.api.storedPolicies)
+	stored, err := v.inv.policyLists.ask(v.ctx, struct{}{}, v.inv.storedPolicies)
 	if err != nil {
 		return fmt.Errorf("confirming the policies: %w", err)
 	}
@@ -150,8 +151,8 @@ func (v *View) confirmPolicies() error {
 }
 
 // storedPolicies lists the OwnershipPolicies that are not being deleted.
-func (a *API) storedPolicies(ctx context.Context) (stored []*policy.Object, err error) {
-	_, err = a.Each(ctx, OwnershipPolicies, "", metav1.ListOptions{}, func(m *metav1.ObjectMeta) {
+func (inv *Inventory) storedPolicies(ctx context.Context) (stored []*policy.Object, err error) {
+	_, err = inv.api.Each(ctx, kube.OwnershipPolicies, "", metav1.ListOptions{}, func(m *metav1.ObjectMeta) {
 		if m.DeletionTimestamp == nil {
 			stored = append(stored, policy.NewObject(schema.GroupKind{}, m))
 		}

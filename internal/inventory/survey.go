@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/cache"
 
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
@@ -30,7 +31,7 @@ type SurveyRequest struct {
 }
 
 // Survey lists, live, what matters to each namespace's teardown. It also returns the kinds that it went by.
-func (a *API) Survey(ctx context.Context, requests []SurveyRequest) ([]policy.Survey, policy.Kinds, error) {
+func Survey(ctx context.Context, a *kube.Client, requests []SurveyRequest) ([]policy.Survey, policy.Kinds, error) {
 	surveys, kinds := make([]policy.Survey, len(requests)), policy.Kinds{}
 	var failed map[string]error
 	if slices.ContainsFunc(requests, func(r SurveyRequest) bool { return r.Only == nil }) {
@@ -154,7 +155,7 @@ func (inv *Inventory) Wait(ctx context.Context, t policy.Teardown) policy.Wait {
 		// The next refusal can use an answer that comes too late for this one.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 		defer cancel()
-		if surveys, _, err := inv.api.Survey(ctx, []SurveyRequest{{Teardown: t}}); err == nil {
+		if surveys, _, err := Survey(ctx, inv.api, []SurveyRequest{{Teardown: t}}); err == nil {
 			inv.RememberWait(t.Namespace, t.Judge(surveys[0], time.Now()).Wait)
 		}
 	}()

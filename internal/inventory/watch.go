@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
@@ -58,7 +59,7 @@ func (m *mirror) list(ctx context.Context) (string, error) {
 
 func (m *mirror) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	// A watch lasts for minutes, but its answer must begin in good time.
-	silence := time.AfterFunc(RequestTimeout, func() { m.report(fmt.Errorf("it can't be watched: %w", context.DeadlineExceeded)) })
+	silence := time.AfterFunc(kube.RequestTimeout, func() { m.report(fmt.Errorf("it can't be watched: %w", context.DeadlineExceeded)) })
 	w, err := m.inv.api.Metadata.Resource(m.feed.resource).Watch(ctx, opts)
 	silence.Stop()
 	switch {

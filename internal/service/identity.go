@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
-	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/kube"
 )
 
 // whoAmI returns Belay's username. As its first request, it also waits a few seconds for an API server that is restarting.
@@ -23,7 +23,7 @@ func whoAmI(ctx context.Context, cfg *rest.Config) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, inventory.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	var review *authenticationv1.SelfSubjectReview
 	passing := func(err error) bool { return ctx.Err() == nil && !apierrors.IsUnauthorized(err) }

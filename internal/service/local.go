@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"belay.dev/belay/config/crd"
-	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -24,7 +24,7 @@ var definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Ver
 
 // prepareLocal does what the chart does in a cluster: it applies the CRDs and chooses the addresses.
 func prepareLocal(ctx context.Context, cfg *rest.Config, opts *Options) error {
-	api, err := inventory.NewAPI(cfg)
+	api, err := kube.NewClient(cfg)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func prepareLocal(ctx context.Context, cfg *rest.Config, opts *Options) error {
 	return nil
 }
 
-func applyDefinitions(ctx context.Context, api *inventory.API) error {
+func applyDefinitions(ctx context.Context, api *kube.Client) error {
 	files, err := fs.Glob(crd.Files, "*.yaml")
 	if err != nil {
 		return err

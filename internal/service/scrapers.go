@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/kube"
 )
 
 const (
@@ -84,7 +84,7 @@ func (s *scrapers) judge(r *http.Request) (int, error) {
 }
 
 func (s *scrapers) ask(ctx context.Context, token string, action *authorizationv1.NonResourceAttributes) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, inventory.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	who, err := s.tokens.Create(ctx, &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
 	if err != nil || !who.Status.Authenticated {

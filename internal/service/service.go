@@ -20,6 +20,7 @@ import (
 	"belay.dev/belay/internal/controller/registration"
 	"belay.dev/belay/internal/controller/teardown"
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/webhooks"
@@ -63,7 +64,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 	if err != nil {
 		return err
 	}
-	api, err := inventory.NewAPI(cfg)
+	api, err := kube.NewClient(cfg)
 	if err != nil {
 		return err
 	}

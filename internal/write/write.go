@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
@@ -23,13 +24,13 @@ const FieldManager = "belay"
 
 // Writer bounds the number of writes in flight. It is safe for concurrent use.
 type Writer struct {
-	api *inventory.API
+	api *kube.Client
 	// slots are handed out in order of arrival, so a small cascade isn't stuck behind a large one.
 	slots chan struct{}
 }
 
 // New returns a writer that makes at most so many requests at once.
-func New(api *inventory.API, concurrency int) *Writer {
+func New(api *kube.Client, concurrency int) *Writer {
 	return &Writer{api: api, slots: make(chan struct{}, concurrency)}
 }
 
@@ -115,7 +116,7 @@ func (w *Writer) patch(ctx context.Context, resource schema.GroupVersionResource
 		}
 		return err
 	})
-	if err != nil && !inventory.Gone(err, o.Ref) {
+	if err != nil && !kube.Gone(err, o.Ref) {
 		return "", fmt.Errorf("patching %s: %w", o.Ref, err)
 	}
 	return version, nil
@@ -131,7 +132,7 @@ func (w *Writer) Delete(ctx context.Context, resource schema.GroupVersionResourc
 	err := w.request(ctx, func(ctx context.Context) error {
 		return w.api.Metadata.Resource(resource).Namespace(o.Namespace).Delete(ctx, o.Name, opts)
 	})
-	if err != nil && !inventory.Gone(err, o.Ref) {
+	if err != nil && !kube.Gone(err, o.Ref) {
 		return false, fmt.Errorf("deleting %s: %w", o.Ref, err)
 	}
 	return err == nil, nil
@@ -145,7 +146,7 @@ func (w *Writer) request(ctx context.Context, do func(context.Context) error) er
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	ctx, cancel := context.WithTimeout(ctx, inventory.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
 	return do(ctx)
 }

@@ -15,6 +15,7 @@ import (
 
 	"belay.dev/belay/internal/cli/scan"
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -22,7 +23,7 @@ import (
 // Graph is a cluster's policies and the objects that they concern, read once.
 type Graph struct {
 	*inventory.View
-	API *inventory.API
+	API *kube.Client
 	// Unsure says why the policies may be read otherwise than the service reads them, or is nil.
 	Unsure error
 
@@ -34,7 +35,7 @@ type Graph struct {
 // Load reads the cluster's policies, lets edit change them if it is not nil, and
 // lists the kinds that they name. What can't be read becomes a blind spot.
 func Load(ctx context.Context, c *scan.Client, edit func(*policy.Input)) (*Graph, error) {
-	api, err := inventory.NewAPI(c.Config)
+	api, err := kube.NewClient(c.Config)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +75,7 @@ func Policies(ctx context.Context, c *scan.Client) (in policy.Input, err error) 
 	if !Installed(c) {
 		return in, nil
 	}
-	api, err := inventory.NewAPI(c.Config)
+	api, err := kube.NewClient(c.Config)
 	if err == nil {
 		in, err = api.Policies(ctx)
 	}

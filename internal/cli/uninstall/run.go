@@ -15,7 +15,7 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/scan"
-	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
 )
@@ -41,7 +41,7 @@ type uninstaller struct {
 
 // Run starts from a survey, and goes on until another finds nothing.
 func Run(ctx context.Context, c *scan.Client, s *Survey, out *display.Printer, progress scan.Progress) error {
-	api, err := inventory.NewAPI(c.Config)
+	api, err := kube.NewClient(c.Config)
 	if err != nil {
 		return err
 	}

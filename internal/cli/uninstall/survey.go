@@ -17,7 +17,7 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/scan"
-	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -39,7 +39,7 @@ func (s *Survey) Empty() bool { return len(s.policies)+len(s.configurations)+len
 
 // Look surveys the cluster.
 func Look(ctx context.Context, c *scan.Client) (*Survey, error) {
-	api, err := inventory.NewAPI(c.Config)
+	api, err := kube.NewClient(c.Config)
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/route"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
@@ -124,7 +124,7 @@ func (c *controller) entry(name, path string, failure admissionv1.FailurePolicyT
 func policyRules(operations ...admissionv1.OperationType) []admissionv1.RuleWithOperations {
 	return []admissionv1.RuleWithOperations{{Operations: operations, Rule: admissionv1.Rule{
 		APIGroups: []string{v1alpha1.GroupVersion.Group}, APIVersions: []string{v1alpha1.GroupVersion.Version}, Scope: new(admissionv1.ClusterScope),
-		Resources: []string{inventory.OwnershipPolicies.Resource, inventory.TeardownPolicies.Resource},
+		Resources: []string{kube.OwnershipPolicies.Resource, kube.TeardownPolicies.Resource},
 	}}}
 }
 

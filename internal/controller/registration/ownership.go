@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
@@ -63,7 +64,7 @@ func (c *controller) reconcileOwnership(ctx context.Context, view *inventory.Vie
 	}
 	if len(next.Status.StampedKinds) == 0 && controllerutil.ContainsFinalizer(next, v1alpha1.FinalizerPolicy) {
 		o := policy.NewObject(v1alpha1.GroupVersion.WithKind(ownershipKind).GroupKind(), &next.ObjectMeta)
-		if present, err := c.writer.Patch(ctx, inventory.OwnershipPolicies, o, o.WithFinalizer(v1alpha1.FinalizerPolicy, false)); !present {
+		if present, err := c.writer.Patch(ctx, kube.OwnershipPolicies, o, o.WithFinalizer(v1alpha1.FinalizerPolicy, false)); !present {
 			return false, err
 		}
 		c.events.OnPolicy(next, "", report.Released, "released its children: their stamps are removed, and none was deleted")

@@ -76,7 +76,7 @@ func (c *controller) round(ctx context.Context, _ struct{}) (time.Duration, erro
 	for i, h := range due {
 		requests[i] = h.request(time.Now())
 	}
-	surveys, kinds, err := c.inv.API().Survey(ctx, requests)
+	surveys, kinds, err := inventory.Survey(ctx, c.inv.API(), requests)
 	errs := []error{err}
 	var mu sync.Mutex
 	var workers errgroup.Group

@@ -1,4 +1,6 @@
-package inventory
+// Package kube reads a cluster live, for the service and the CLI alike: discovery,
+// paged lists, single objects, and what each kind of 404 means.
+package kube
 
 import (
 	"context"
@@ -22,23 +24,23 @@ import (
 // RequestTimeout bounds every request but a watch, so that an API that hangs is an error.
 const RequestTimeout = 15 * time.Second
 
-// API reads a cluster live, as metadata unless a whole object is asked for.
-type API struct {
+// Client reads a cluster live, as metadata unless a whole object is asked for.
+type Client struct {
 	Metadata  metadata.Interface
 	Dynamic   dynamic.Interface
 	discovery discovery.DiscoveryInterface
 }
 
-// NewAPI connects to a cluster. Its callers bound their concurrency and the API
+// NewClient connects to a cluster. Its callers bound their concurrency and the API
 // server's priority and fairness paces them, so there is no client-side rate limit.
-func NewAPI(cfg *rest.Config) (*API, error) {
+func NewClient(cfg *rest.Config) (*Client, error) {
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS, cfg.WarningHandlerWithContext = -1, rest.NoWarnings{}
 	client, err := rest.HTTPClientFor(cfg)
 	if err != nil {
 		return nil, err
 	}
-	api := &API{}
+	api := &Client{}
 	if api.Metadata, err = metadata.NewForConfigAndClient(cfg, client); err != nil {
 		return nil, err
 	}
@@ -52,8 +54,8 @@ func NewAPI(cfg *rest.Config) (*API, error) {
 }
 
 // Discover lists the kinds that can be listed, and by name the groups that didn't answer.
-func (a *API) Discover() (kinds policy.Kinds, failed map[string]error, err error) {
-	lists, err := a.discovery.ServerPreferredResources()
+func (c *Client) Discover() (kinds policy.Kinds, failed map[string]error, err error) {
+	lists, err := c.discovery.ServerPreferredResources()
 	failed = map[string]error{}
 	if partial := (&discovery.ErrGroupDiscoveryFailed{}); errors.As(err, &partial) {
 		for version, cause := range partial.Groups {
@@ -95,10 +97,10 @@ func Gone(err error, ref policy.Ref) bool {
 }
 
 // Get returns an object's metadata, or nil if there is no such object.
-func (a *API) Get(ctx context.Context, resource schema.GroupVersionResource, ref policy.Ref) (*policy.Object, error) {
+func (c *Client) Get(ctx context.Context, resource schema.GroupVersionResource, ref policy.Ref) (*policy.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	got, err := a.Metadata.Resource(resource).Namespace(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	got, err := c.Metadata.Resource(resource).Namespace(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	switch {
 	case Gone(err, ref):
 		return nil, nil
@@ -111,12 +113,12 @@ func (a *API) Get(ctx context.Context, resource schema.GroupVersionResource, ref
 // Each lists a resource in a namespace, or in all, and returns the list's
 // resourceVersion. Pages are sized to bound memory, since an annotation can hold
 // a copy of its whole object.
-func (a *API) Each(ctx context.Context, resource schema.GroupVersionResource, namespace string, opts metav1.ListOptions, visit func(*metav1.ObjectMeta)) (string, error) {
+func (c *Client) Each(ctx context.Context, resource schema.GroupVersionResource, namespace string, opts metav1.ListOptions, visit func(*metav1.ObjectMeta)) (string, error) {
 	const firstPage, largestPage, pageBytes = 32, 1000, 1 << 20
 	opts.Limit = firstPage
 	for listed, listedSize := 0, 0; ; {
 		pageCtx, cancel := context.WithTimeout(ctx, RequestTimeout)
-		page, err := a.Metadata.Resource(resource).Namespace(namespace).List(pageCtx, opts)
+		page, err := c.Metadata.Resource(resource).Namespace(namespace).List(pageCtx, opts)
 		cancel()
 		if err != nil {
 			return "", err
