@@ -5,4 +5,6 @@
 // [Set.Admit], the guard [Set.Guard], and everything that may delete a child
 // asks [Set.Decide]. [Set.Cascade] orders those decisions for one owner, and
 // [Set.Teardown] says what a terminating namespace holds and awaits.
+//
+// This package is a front door: each kind of policy is decided in a package under internal.
 package policy

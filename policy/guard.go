@@ -1,83 +1,17 @@
 package policy
 
-import (
-	"maps"
-	"slices"
-
-	"belay.dev/belay/policy/v1alpha1"
-)
+import "belay.dev/belay/policy/internal/matchconditions"
 
 // Guard names what an update changes that takes the right to delete the object:
 // a mark, keep, a label that a policy selects children by, or the binding. It is
 // empty if the update changes none of them, or no enforcing policy cares.
-func (s *Set) Guard(old, child *Object, c Cluster) string {
-	var keys Keys
-	concerned, references := false, false
-	for _, p := range s.byChild[child.Kind] {
-		if s.enforces(p) && (s.mayClaim(p, old, c) || s.mayClaim(p, child, c)) {
-			concerned, references = true, references || p.references
-			keys.merge(p.guardedKeys())
-			if child.Kind == KindNamespace {
-				keys.addSelector(p.Spec.Children.NamespaceSelector)
-			}
-		}
-	}
-	if !concerned {
-		return ""
-	}
-	if key := changedKey(old.Annotations, child.Annotations, func(key string) bool {
-		return keys.annotations.keys[key] || isDefaultMark(key) || key == v1alpha1.AnnotationKeep || key == v1alpha1.AnnotationHelmPolicy
-	}); key != "" {
-		return "annotation " + key
-	}
-	if key := changedKey(old.Labels, child.Labels, func(key string) bool { return keys.labels.keys[key] }); key != "" {
-		return "label " + key
-	}
-	if references && !sameReferences(old, child) {
-		return "ownerReferences"
-	}
-	// The stamp webhook fails open, so a binding that differs from its answer was written around it.
-	if binding, ok := child.Annotations[v1alpha1.AnnotationBindings]; binding != old.Annotations[v1alpha1.AnnotationBindings] && !child.Terminating() {
-		issued, _ := s.Admit(old, child, c)
-		stored, err := ReadBinding(old)
-		careful := err != nil || !stored.issuedFor(old) && len(stored.Claims) > 0 ||
-			slices.ContainsFunc(stored.Claims, func(claim Claim) bool { return claim.State == Kept || claim.State == Copied })
-		if (ok || careful) && (err != nil || issued == child || issued.Annotations[v1alpha1.AnnotationBindings] != binding) {
-			return "annotation " + v1alpha1.AnnotationBindings
-		}
-	}
-	return ""
-}
+func (s *Set) Guard(old, child *Object, c Cluster) string { return s.ownership.Guard(old, child, c) }
 
-// mayClaim says whether the policy selects the object and finds a mark on it. Match is no part of that.
-func (s *Set) mayClaim(p *Ownership, o *Object, c Cluster) bool {
-	if !s.findsMark(p, o) {
-		return false
-	}
-	inside, err := (&family{set: s, cluster: c, child: o}).inChildNamespaces(p)
-	return inside || err != nil
-}
+// GuardCondition is true for an update that [Set.Guard] may refuse, by someone who may not delete the object.
+func (s *Set) GuardCondition() string { return matchconditions.Guard(s.ownership.Enforced()) }
 
-func (s *Set) findsMark(p *Ownership, o *Object) bool {
-	if !p.selects(o) {
-		return false
-	}
-	if _, ok, err := s.sourceMark(p, o); ok || err != nil {
-		return true
-	}
-	return p.readsDefaultMark() && slices.ContainsFunc(slices.Collect(maps.Keys(o.Annotations)), isDefaultMark) ||
-		p.references && len(ofKind(referenceMarks(o), p.OwnerKind)) > 0
-}
+// StampCondition is true for a write that gives an object a mark or a stamp, or changes either.
+func (s *Set) StampCondition() string { return matchconditions.Stamp(s.ownership.Enforced()) }
 
-// changedKey returns the first watched key whose value or presence differs.
-func changedKey(before, after map[string]string, watched func(string) bool) string {
-	first := ""
-	for _, pair := range [][2]map[string]string{{before, after}, {after, before}} {
-		for key, value := range pair[0] {
-			if other, ok := pair[1][key]; (!ok || other != value) && watched(key) && (first == "" || key < first) {
-				first = key
-			}
-		}
-	}
-	return first
-}
+// OrphanCondition is true for the collector's removal of the orphan finalizer from an object that outlasts it.
+func (s *Set) OrphanCondition() string { return matchconditions.Orphan() }
