@@ -8,13 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"belay.dev/belay/internal/cli/safetext"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // completionTimeout is as long as anyone waits after pressing Tab.
 const completionTimeout = 5 * time.Second
 
-func (f *clusterFlags) complete(cmd *cobra.Command, offer func(*scan.Client) []string) []string {
+func (f *clusterFlags) complete(cmd *cobra.Command, offer func(*kube.Reader) []string) []string {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	cmd.SetContext(ctx)
@@ -32,7 +32,7 @@ func (f *clusterFlags) completeObject(cmd *cobra.Command, args []string, typed s
 	prefix := kindName + "/"
 	switch {
 	case len(args) == 0 && !slash:
-		return f.complete(cmd, func(c *scan.Client) (kinds []string) {
+		return f.complete(cmd, func(c *kube.Reader) (kinds []string) {
 			for _, kind := range c.Kinds() {
 				if strings.HasPrefix(kind.Resource(), typed) {
 					kinds = append(kinds, kind.Resource()+"/")
@@ -53,12 +53,12 @@ func (f *clusterFlags) completeNamespaces(cmd *cobra.Command, _ []string, typed 
 }
 
 func (f *clusterFlags) completeNames(cmd *cobra.Command, kindName, prefix, typed string) ([]string, cobra.ShellCompDirective) {
-	return f.complete(cmd, func(c *scan.Client) (names []string) {
+	return f.complete(cmd, func(c *kube.Reader) (names []string) {
 		kind, err := c.Resolve(kindName)
 		if err != nil {
 			return nil
 		}
-		query := scan.Query{Kinds: []scan.Kind{kind}}
+		query := kube.Query{Kinds: []kube.Kind{kind}}
 		if kind.Namespaced {
 			query.Namespace, _ = f.scope()
 		}

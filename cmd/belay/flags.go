@@ -17,7 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // requestTimeout keeps an API that hangs from hanging the command too.
@@ -52,7 +52,7 @@ func (f *clusterFlags) addAllNamespaces(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "Cover every namespace, and cluster-scoped objects")
 }
 
-func (f *clusterFlags) connect(cmd *cobra.Command) (*scan.Client, error) {
+func (f *clusterFlags) connect(cmd *cobra.Command) (*kube.Reader, error) {
 	// What client-go would log comes back as errors and blind spots, and is not safe to print raw.
 	klog.SetLogger(logr.Discard())
 	config, err := f.ToRESTConfig()
@@ -67,7 +67,7 @@ func (f *clusterFlags) connect(cmd *cobra.Command) (*scan.Client, error) {
 	if !cmd.Flags().Changed("request-timeout") {
 		config.Timeout = requestTimeout
 	}
-	c, err := scan.Connect(cmd.Context(), config)
+	c, err := kube.Connect(cmd.Context(), config)
 	if err != nil {
 		return nil, err
 	}
@@ -97,12 +97,12 @@ func (*clusterFlags) forSuggestions(cmd *cobra.Command) []string {
 
 // target is the object that a command's arguments name.
 type target struct {
-	kind            scan.Kind
+	kind            kube.Kind
 	namespace, name string
 }
 
 // resolve reads KIND/NAME, KIND NAME and KIND/NAMESPACE/NAME.
-func (f *clusterFlags) resolve(c *scan.Client, args []string) (t target, err error) {
+func (f *clusterFlags) resolve(c *kube.Reader, args []string) (t target, err error) {
 	parts := strings.Split(strings.Join(args, "/"), "/")
 	if len(parts) < 2 || len(parts) > 3 || len(parts) == 3 && len(args) > 1 || slices.Contains(parts, "") {
 		return t, fmt.Errorf("name one object as KIND/NAME or KIND/NAMESPACE/NAME, not %q", strings.Join(args, " "))
@@ -127,7 +127,7 @@ func (f *clusterFlags) resolve(c *scan.Client, args []string) (t target, err err
 }
 
 // get reads the object that the arguments name.
-func (f *clusterFlags) get(ctx context.Context, c *scan.Client, args []string) (*scan.Object, error) {
+func (f *clusterFlags) get(ctx context.Context, c *kube.Reader, args []string) (*kube.Object, error) {
 	t, err := f.resolve(c, args)
 	if err != nil {
 		return nil, err
@@ -138,7 +138,7 @@ func (f *clusterFlags) get(ctx context.Context, c *scan.Client, args []string) (
 
 // locate adds the namespace to "not found", since a forgotten -n is the usual cause.
 func (t target) locate(err error) error {
-	if scan.Gone(err) && t.namespace != "" {
+	if kube.Absent(err) && t.namespace != "" {
 		return fmt.Errorf("%w in namespace %q", err, t.namespace)
 	}
 	return err

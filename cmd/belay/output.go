@@ -11,7 +11,7 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/safetext"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // Exit codes, beside 0 for a complete answer and 1 for a failure.
@@ -64,7 +64,7 @@ func (f *format) write(cmd *cobra.Command, report printable) error {
 }
 
 // verdict gives the exit code of an answer that has been printed.
-func verdict(c *scan.Client, found bool) error {
+func verdict(c *kube.Reader, found bool) error {
 	switch {
 	case found:
 		return exitError{code: exitFound}

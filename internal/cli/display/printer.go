@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"belay.dev/belay/internal/cli/safetext"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // Style is an SGR parameter of a terminal.
@@ -117,7 +117,7 @@ func Branch(indent string, last bool) (entry, below string) {
 }
 
 // BlindSpots writes the section that makes an answer a partial one.
-func (p *Printer) BlindSpots(spots []scan.BlindSpot) {
+func (p *Printer) BlindSpots(spots []kube.BlindSpot) {
 	if len(spots) == 0 {
 		return
 	}
@@ -127,10 +127,10 @@ func (p *Printer) BlindSpots(spots []scan.BlindSpot) {
 }
 
 // Spots lists blind spots.
-func (p *Printer) Spots(spots []scan.BlindSpot) {
+func (p *Printer) Spots(spots []kube.BlindSpot) {
 	var forbidden []string
 	for _, spot := range spots {
-		if spot.Reason == scan.ReasonForbidden {
+		if spot.Reason == kube.ReasonForbidden {
 			forbidden = append(forbidden, spot.What)
 		} else {
 			p.Linef("  %s: %s", spot.What, spot.Reason)

@@ -10,22 +10,23 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
+	"belay.dev/belay/policy"
 )
 
 const accountPrefix = "system:serviceaccount:"
 
 type account struct{ namespace, name string }
 
-func (a account) ref() scan.Ref {
-	return scan.Ref{Kind: "ServiceAccount", Namespace: a.namespace, Name: a.name}
+func (a account) ref() kube.Ref {
+	return kube.Ref{Kind: "ServiceAccount", Namespace: a.namespace, Name: a.name}
 }
 
 func (a account) String() string { return a.ref().String() }
 
 // lockedOut is nil unless the account is seen to be unable to remove a finalizer from o.
-func (q *inquiry) lockedOut(ctx context.Context, o *scan.Object, a account) *Finding {
-	if _, err := q.client.Typed.CoreV1().ServiceAccounts(a.namespace).Get(ctx, a.name, metav1.GetOptions{}); scan.Gone(err) {
+func (q *inquiry) lockedOut(ctx context.Context, o *kube.Object, a account) *Finding {
+	if _, err := q.client.Typed.CoreV1().ServiceAccounts(a.namespace).Get(ctx, a.name, metav1.GetOptions{}); kube.Absent(err) {
 		return q.accountGone(ctx, o, a)
 	}
 	var denied []string
@@ -49,14 +50,14 @@ func (q *inquiry) lockedOut(ctx context.Context, o *scan.Object, a account) *Fin
 	}
 	verbs := strings.Join(denied[:len(denied)-1], ", ") + " or " + denied[len(denied)-1]
 	f := confirmed(causeOperatorForbidden, "%s may not %s %s%s", a, verbs, o.Kind.Resource(), where)
-	f.Objects = []scan.Ref{a.ref()}
+	f.Objects = []kube.Ref{a.ref()}
 	return f.fix(q.grant(ctx, o, a))
 }
 
-func (q *inquiry) accountGone(ctx context.Context, o *scan.Object, a account) *Finding {
+func (q *inquiry) accountGone(ctx context.Context, o *kube.Object, a account) *Finding {
 	f := confirmed(causeAccountGone, "%s doesn't exist, so its token is refused", a)
-	f.Objects = []scan.Ref{a.ref()}
-	if ns := q.lookUp(ctx, scan.Ref{Kind: scan.Namespace.Kind, Name: a.namespace}); ns == nil || ns.Terminating() {
+	f.Objects = []kube.Ref{a.ref()}
+	if ns := q.lookUp(ctx, namespaceRef(a.namespace)); ns == nil || ns.Terminating() {
 		return f.fix(q.reinstall(ctx, o))
 	}
 	return f.fix(Fix{
@@ -65,13 +66,13 @@ func (q *inquiry) accountGone(ctx context.Context, o *scan.Object, a account) *F
 	})
 }
 
-func (q *inquiry) review(ctx context.Context, o *scan.Object, a account, verb string) (bool, error) {
+func (q *inquiry) review(ctx context.Context, o *kube.Object, a account, verb string) (bool, error) {
 	spec := authorizationv1.SubjectAccessReviewSpec{
 		User:               accountPrefix + a.namespace + ":" + a.name,
 		Groups:             []string{"system:serviceaccounts", "system:serviceaccounts:" + a.namespace, "system:authenticated"},
 		ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: o.Namespace, Verb: verb, Group: o.Kind.Group, Resource: o.Kind.Plural, Name: o.Name},
 	}
-	if o.Kind.GroupKind == scan.Namespace {
+	if o.Kind.GroupKind == policy.KindNamespace {
 		// A request for a Namespace is authorized as one inside it.
 		spec.ResourceAttributes.Namespace = o.Name
 	}
@@ -87,7 +88,7 @@ func (q *inquiry) review(ctx context.Context, o *scan.Object, a account, verb st
 }
 
 // grant gives back as little as can be known to be needed.
-func (q *inquiry) grant(ctx context.Context, o *scan.Object, a account) Fix {
+func (q *inquiry) grant(ctx context.Context, o *kube.Object, a account) Fix {
 	name := "finish-" + o.Kind.Plural + "-" + a.name
 	fix := Fix{Risk: RiskSafe, Summary: fmt.Sprintf("Give %s its access to %s back.", a, o.Kind.Resource())}
 	role, binding, scope := "role", "rolebinding", []string{"-n", o.Namespace}

@@ -8,7 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
+	"belay.dev/belay/policy"
 )
 
 // unavailableAPIs explains the groups whose discovery fails. The namespace
@@ -18,7 +19,7 @@ func (q *inquiry) unavailableAPIs(ctx context.Context) []*Finding {
 	for _, gv := range q.client.Undiscovered() {
 		name := gv.Version + "." + gv.Group
 		f := confirmed(causeAPIService, "APIService/%s is unavailable, so no namespace can be confirmed empty", name)
-		f.Objects = []scan.Ref{{Group: "apiregistration.k8s.io", Kind: "APIService", Name: name}}
+		f.Objects = []kube.Ref{{Group: "apiregistration.k8s.io", Kind: "APIService", Name: name}}
 		findings = append(findings, f)
 		api, err := q.client.APIService(ctx, gv)
 		if err != nil {
@@ -40,10 +41,10 @@ func (q *inquiry) unavailableAPIs(ctx context.Context) []*Finding {
 }
 
 // unlistable explains kinds that the control plane can't list either. A lack of rights is only the user's.
-func (q *inquiry) unlistable(ctx context.Context, failures []scan.Failure) []*Finding {
+func (q *inquiry) unlistable(ctx context.Context, failures []kube.Failure) []*Finding {
 	var findings []*Finding
 	for _, failure := range failures {
-		if scan.ConversionFailed(failure.Err) {
+		if kube.ConversionFailed(failure.Err) {
 			findings = append(findings, q.conversionWebhook(ctx, failure.Kind, failure.Err))
 		}
 	}
@@ -51,24 +52,24 @@ func (q *inquiry) unlistable(ctx context.Context, failures []scan.Failure) []*Fi
 }
 
 // brokenVersion finds a version in which o can't be read, and so can't be updated by a controller that uses it.
-func (q *inquiry) brokenVersion(ctx context.Context, o *scan.Object) *Finding {
+func (q *inquiry) brokenVersion(ctx context.Context, o *kube.Object) *Finding {
 	for _, version := range o.Kind.Versions {
 		if version == o.Version {
 			continue
 		}
-		_, err := q.client.Metadata.Resource(o.Kind.At(version)).Namespace(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
-		if scan.ConversionFailed(err) {
+		_, err := q.client.API.Metadata.Resource(o.Kind.At(version)).Namespace(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+		if kube.ConversionFailed(err) {
 			return q.conversionWebhook(ctx, o.Kind, err)
 		}
 	}
 	return nil
 }
 
-func (q *inquiry) conversionWebhook(ctx context.Context, kind scan.Kind, cause error) *Finding {
+func (q *inquiry) conversionWebhook(ctx context.Context, kind kube.Kind, cause error) *Finding {
 	f := confirmed(causeConversionDown, "the conversion webhook of %s fails, so its objects can't be read or updated in every version: %s",
 		kind.Resource(), lastClause(cause.Error()))
-	f.Objects = []scan.Ref{{Group: scan.CRD.Group, Kind: scan.CRD.Kind, Name: kind.Resource()}}
-	crd, err := scan.JSON[apiextensionsv1.CustomResourceDefinition](ctx, q.client, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"+kind.Resource())
+	f.Objects = []kube.Ref{{Group: policy.KindDefinition.Group, Kind: policy.KindDefinition.Kind, Name: kind.Resource()}}
+	crd, err := kube.JSON[apiextensionsv1.CustomResourceDefinition](ctx, q.client, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"+kind.Resource())
 	if err != nil {
 		q.client.Note(f.Objects[0].String(), err)
 		return f

@@ -12,7 +12,7 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/family"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -31,12 +31,12 @@ func (q *inquiry) family(ctx context.Context) *family.Graph {
 }
 
 // belayFinalizer also says what removing the finalizer by force would leak.
-func (q *inquiry) belayFinalizer(ctx context.Context, o *scan.Object, finalizer string) (f *Finding, leak string) {
+func (q *inquiry) belayFinalizer(ctx context.Context, o *kube.Object, finalizer string) (f *Finding, leak string) {
 	waits := false
 	switch finalizer {
 	case v1alpha1.FinalizerCascade:
 		f, leak = confirmed(causeBelayCascade, "finalizer %s keeps it until its children are gone", finalizer), orphansLeft
-		if waits = q.cascade(ctx, o, f); waits && len(family.Object(o).OtherFinalizers()) > 0 {
+		if waits = q.cascade(ctx, o, f); waits && len(o.OtherFinalizers()) > 0 {
 			leak = ""
 		}
 	case v1alpha1.FinalizerChild:
@@ -61,12 +61,12 @@ func (q *inquiry) belayFinalizer(ctx context.Context, o *scan.Object, finalizer 
 }
 
 // cascade adds to f what the cascade waits for, and says whether there is anything.
-func (q *inquiry) cascade(ctx context.Context, o *scan.Object, f *Finding) bool {
+func (q *inquiry) cascade(ctx context.Context, o *kube.Object, f *Finding) bool {
 	g := q.family(ctx)
 	if g == nil {
 		return false
 	}
-	owner := family.Object(o)
+	owner := &o.Object
 	c := g.Set.Cascade(owner, family.Sorted(g.Children(owner)), g.View, time.Now())
 	switch {
 	case c.Err != nil:
@@ -99,13 +99,13 @@ func (q *inquiry) cascade(ctx context.Context, o *scan.Object, f *Finding) bool 
 }
 
 // awaitedObjects reads the children that are going, or for one that is left to its namespace, that.
-func (q *inquiry) awaitedObjects(ctx context.Context, steps []policy.Step) []*scan.Object {
-	var objects []*scan.Object
-	seen := map[scan.Ref]bool{}
+func (q *inquiry) awaitedObjects(ctx context.Context, steps []policy.Step) []*kube.Object {
+	var objects []*kube.Object
+	seen := map[kube.Ref]bool{}
 	for _, step := range steps {
-		ref := family.Ref(step.Child.Ref)
+		ref := kube.RefTo(step.Child.Ref)
 		if !step.Child.Terminating() {
-			ref = scan.Ref{Kind: scan.Namespace.Kind, Name: ref.Namespace}
+			ref = namespaceRef(ref.Namespace)
 		}
 		if seen[ref] || len(seen) == maxTargets {
 			continue
@@ -118,12 +118,12 @@ func (q *inquiry) awaitedObjects(ctx context.Context, steps []policy.Step) []*sc
 	return objects
 }
 
-func (q *inquiry) heldChild(ctx context.Context, o *scan.Object, f *Finding) bool {
+func (q *inquiry) heldChild(ctx context.Context, o *kube.Object, f *Finding) bool {
 	g := q.family(ctx)
 	if g == nil {
 		return false
 	}
-	child := family.Object(o)
+	child := &o.Object
 	if d, _ := g.Set.Decide(child, g.View, policy.Circumstances{Now: time.Now()}); !d.Held {
 		return false
 	}
@@ -135,14 +135,14 @@ func (q *inquiry) heldChild(ctx context.Context, o *scan.Object, f *Finding) boo
 		}
 	}
 	// An owner that is being explained waits for this child in turn, but that is no deadlock.
-	outside := slices.DeleteFunc(q.awaitedObjects(ctx, owners), func(o *scan.Object) bool { return q.open[o.UID] })
+	outside := slices.DeleteFunc(q.awaitedObjects(ctx, owners), func(o *kube.Object) bool { return q.open[o.UID] })
 	f.because(confirmed(causeBelayChild, "childFinalizer: Hold keeps it, with no deadline, until its owner's other finalizers have cleared").
 		because(q.explainEach(ctx, outside)...))
 	return true
 }
 
-func (q *inquiry) notReady(ctx context.Context, o *scan.Object) *Finding {
-	stored, err := scan.JSON[v1alpha1.OwnershipPolicy](ctx, q.client, o.Path())
+func (q *inquiry) notReady(ctx context.Context, o *kube.Object) *Finding {
+	stored, err := kube.JSON[v1alpha1.OwnershipPolicy](ctx, q.client, o.Path())
 	if err != nil {
 		q.client.Note(o.String(), err)
 		return nil

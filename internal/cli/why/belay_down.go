@@ -12,7 +12,7 @@ import (
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/family"
 	"belay.dev/belay/internal/cli/safetext"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -82,7 +82,7 @@ func (q *inquiry) belaySilent(ctx context.Context) *Finding {
 
 // leaseExpired looks in the namespace that owns the webhook configurations, which is Belay's.
 func (q *inquiry) leaseExpired(ctx context.Context, owners []metav1.OwnerReference) *Finding {
-	i := slices.IndexFunc(owners, func(r metav1.OwnerReference) bool { return r.Kind == scan.Namespace.Kind })
+	i := slices.IndexFunc(owners, func(r metav1.OwnerReference) bool { return r.Kind == policy.KindNamespace.Kind })
 	if i < 0 {
 		return nil
 	}

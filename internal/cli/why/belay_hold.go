@@ -11,13 +11,13 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/family"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 // belayHold is nil unless Belay holds the namespace. The refusal is the namespace controller's last.
-func (q *inquiry) belayHold(ctx context.Context, o *scan.Object, refusal string) *Finding {
+func (q *inquiry) belayHold(ctx context.Context, o *kube.Object, refusal string) *Finding {
 	if !family.Installed(q.client) || o.Labels[v1alpha1.LabelTeardown] == v1alpha1.TeardownReleased {
 		return nil
 	}
@@ -36,7 +36,7 @@ func (q *inquiry) belayHold(ctx context.Context, o *scan.Object, refusal string)
 	contents := q.contentsOf(ctx, o.Name)
 	survey, held := policy.Survey{Blind: family.Blind(q.client, contents.failures)}, 0
 	for _, inside := range contents.objects {
-		if survey.Objects = append(survey.Objects, family.Object(inside)); t.Holds(survey.Objects[len(survey.Objects)-1]) {
+		if survey.Objects = append(survey.Objects, &inside.Object); t.Holds(survey.Objects[len(survey.Objects)-1]) {
 			held++
 		}
 	}
@@ -66,7 +66,7 @@ func (q *inquiry) belayHold(ctx context.Context, o *scan.Object, refusal string)
 }
 
 // teardown needs only the policies, so it spares the cost of listing their children.
-func (q *inquiry) teardown(ctx context.Context, namespace *scan.Object) (policy.Teardown, error) {
+func (q *inquiry) teardown(ctx context.Context, namespace *kube.Object) (policy.Teardown, error) {
 	in, err := family.Policies(ctx, q.client)
-	return policy.Compile(policy.Input{Teardown: in.Teardown, Namespace: in.Namespace}).Teardown(family.Object(namespace)), err
+	return policy.Compile(policy.Input{Teardown: in.Teardown, Namespace: in.Namespace}).Teardown(&namespace.Object), err
 }

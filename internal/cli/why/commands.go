@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"belay.dev/belay/internal/cli/safetext"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // maxTargets keeps a command short enough to read before pasting it.
@@ -16,13 +16,13 @@ func (q *inquiry) kubectl(args ...string) string {
 	return safetext.Command(slices.Concat([]string{"kubectl"}, q.ClusterFlags, args)...)
 }
 
-func (q *inquiry) kubectlOn(verb string, o *scan.Object, args ...string) string {
-	return q.kubectlOnAll(verb, []*scan.Object{o}, args...)
+func (q *inquiry) kubectlOn(verb string, o *kube.Object, args ...string) string {
+	return q.kubectlOnAll(verb, []*kube.Object{o}, args...)
 }
 
 // kubectlOnAll takes objects of one namespace. It writes each as TYPE/NAME, so
 // that a name that starts with a dash can't pass for a flag.
-func (q *inquiry) kubectlOnAll(verb string, objects []*scan.Object, args ...string) string {
+func (q *inquiry) kubectlOnAll(verb string, objects []*kube.Object, args ...string) string {
 	words := []string{verb}
 	for _, o := range objects[:min(maxTargets, len(objects))] {
 		resource := o.Kind.Resource()
@@ -49,13 +49,13 @@ func jsonPatch(steps ...patchStep) string {
 }
 
 // removal takes out one finalizer, and fails rather than take another if the list has changed.
-func removal(o *scan.Object, finalizer string) []patchStep {
+func removal(o *kube.Object, finalizer string) []patchStep {
 	path := fmt.Sprint("/metadata/finalizers/", slices.Index(o.Finalizers, finalizer))
 	return []patchStep{{"test", path, finalizer}, {"remove", path, ""}}
 }
 
 // force is the last resort for one finalizer of objects that are stuck alike.
-func (q *inquiry) force(group []*scan.Object, finalizer, leak string) Fix {
+func (q *inquiry) force(group []*kube.Object, finalizer, leak string) Fix {
 	fix := Fix{
 		Risk:     RiskForce,
 		Summary:  fmt.Sprintf("Remove finalizer %s from %s by force.", finalizer, names(group)),

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/family"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
+	"belay.dev/belay/policy"
 )
 
 const (
@@ -37,7 +37,7 @@ type Options struct {
 // inquiry is one run of Explain. It reads each thing once.
 type inquiry struct {
 	Options
-	client *scan.Client
+	client *kube.Reader
 
 	// open holds the objects on the way to the present one; closed, those already explained.
 	open, closed map[types.UID]bool
@@ -50,8 +50,8 @@ type inquiry struct {
 }
 
 type listing struct {
-	objects  []*scan.Object
-	failures []scan.Failure
+	objects  []*kube.Object
+	failures []kube.Failure
 }
 
 type memo[K comparable, V any] map[K]V
@@ -69,26 +69,24 @@ func (m *memo[K, V]) get(key K, load func() V) V {
 }
 
 // Explain says why an object is still there.
-func Explain(ctx context.Context, c *scan.Client, kind scan.Kind, namespace, name string, options Options) (*Report, error) {
+func Explain(ctx context.Context, c *kube.Reader, kind kube.Kind, namespace, name string, options Options) (*Report, error) {
 	q := &inquiry{Options: options, client: c, open: map[types.UID]bool{}, closed: map[types.UID]bool{}}
 	report := &Report{Findings: []*Finding{}}
 	o, err := c.Get(ctx, kind, namespace, name)
 	switch {
-	case scan.ConversionFailed(err):
-		unread := &scan.Object{Kind: kind}
-		unread.Namespace, unread.Name = namespace, name
-		report.Object = unread.Ref()
-		c.Note(unread.String(), err)
+	case kube.ConversionFailed(err):
+		report.Object = kube.RefTo(policy.Ref{Kind: kind.GroupKind, Namespace: namespace, Name: name})
+		c.Note(report.Object.String(), err)
 		report.Findings = found(q.conversionWebhook(ctx, kind, err))
 	case err != nil:
 		return nil, err
 	case o.Terminating():
 		report.Object, report.TerminatingSince = o.Ref(), began(o)
-		report.Findings = q.blockers(ctx, []*scan.Object{o})
+		report.Findings = q.blockers(ctx, []*kube.Object{o})
 	default:
 		report.Object = o.Ref()
 		if ns := q.terminatingNamespace(ctx, o.Namespace); ns != nil {
-			report.Findings = q.explainEach(ctx, []*scan.Object{ns})
+			report.Findings = q.explainEach(ctx, []*kube.Object{ns})
 		}
 	}
 	report.Fixes, report.BlindSpots = collectFixes(report.Findings), c.BlindSpots()
@@ -96,7 +94,7 @@ func Explain(ctx context.Context, c *scan.Client, kind scan.Kind, namespace, nam
 }
 
 // explainEach gives one finding for each terminating object, or for each group of them that is stuck alike.
-func (q *inquiry) explainEach(ctx context.Context, objects []*scan.Object) []*Finding {
+func (q *inquiry) explainEach(ctx context.Context, objects []*kube.Object) []*Finding {
 	var findings []*Finding
 	groups := groupAlike(objects)
 	for i, group := range groups {
@@ -120,12 +118,12 @@ func (q *inquiry) explainEach(ctx context.Context, objects []*scan.Object) []*Fi
 
 // groupAlike joins objects that wait for the same operators. Those that the
 // control plane or Belay keeps each have a cause of their own.
-func groupAlike(objects []*scan.Object) [][]*scan.Object {
-	var groups [][]*scan.Object
+func groupAlike(objects []*kube.Object) [][]*kube.Object {
+	var groups [][]*kube.Object
 	index := map[string]int{}
 	for _, o := range objects {
 		key := o.Ref().Group + "/" + o.String()
-		if gk := o.Kind.GroupKind; gk != podKind && gk != scan.Namespace && !slices.ContainsFunc(o.Finalizers, wellKnown) {
+		if gk := o.Kind.GroupKind; gk != podKind && gk != policy.KindNamespace && !slices.ContainsFunc(o.Finalizers, wellKnown) {
 			key = fmt.Sprintf("%q %q %q", o.Kind.Resource(), o.Namespace, o.Finalizers)
 			for _, finalizer := range o.Finalizers {
 				key += fmt.Sprintf(" %q", fieldManager(o, finalizer))
@@ -141,14 +139,14 @@ func groupAlike(objects []*scan.Object) [][]*scan.Object {
 }
 
 // blockers never comes back empty: a terminating object that is still there waits for something.
-func (q *inquiry) blockers(ctx context.Context, group []*scan.Object) []*Finding {
+func (q *inquiry) blockers(ctx context.Context, group []*kube.Object) []*Finding {
 	o := group[0]
 	q.open[o.UID] = true
 	defer func() { delete(q.open, o.UID); q.closed[o.UID] = true }()
 
 	var findings []*Finding
 	switch o.Kind.GroupKind {
-	case scan.Namespace:
+	case policy.KindNamespace:
 		findings = q.namespace(ctx, o)
 	case podKind:
 		findings = append(found(q.kubelet(ctx, o)), q.finalizers(ctx, group)...)
@@ -166,7 +164,7 @@ func (q *inquiry) blockers(ctx context.Context, group []*scan.Object) []*Finding
 }
 
 // unexplained is the end of a chain at which nothing wrong was found.
-func (q *inquiry) unexplained(o *scan.Object, suspicion string) *Finding {
+func (q *inquiry) unexplained(o *kube.Object, suspicion string) *Finding {
 	if len(q.client.BlindSpots()) > 0 {
 		return guess(causeUnknown, "the cause may be in a blind spot; or else %s", suspicion)
 	}
@@ -179,7 +177,7 @@ func (q *inquiry) unexplained(o *scan.Object, suspicion string) *Finding {
 // contentsOf lists a namespace, or with an empty name the whole cluster.
 func (q *inquiry) contentsOf(ctx context.Context, namespace string) listing {
 	return q.contents.get(namespace, func() (l listing) {
-		l.objects, l.failures = q.client.List(ctx, scan.Query{Namespace: namespace, Keep: func(o *scan.Object) bool {
+		l.objects, l.failures = q.client.List(ctx, kube.Query{Namespace: namespace, Keep: func(o *kube.Object) bool {
 			if !o.Terminating() {
 				o.ManagedFields, o.Annotations = nil, nil
 			}
@@ -190,43 +188,37 @@ func (q *inquiry) contentsOf(ctx context.Context, namespace string) listing {
 }
 
 // terminatingNamespace is nil for one that lives or can't be read.
-func (q *inquiry) terminatingNamespace(ctx context.Context, name string) *scan.Object {
+func (q *inquiry) terminatingNamespace(ctx context.Context, name string) *kube.Object {
 	if name == "" {
 		return nil
 	}
-	if ns := q.lookUp(ctx, scan.Ref{Kind: scan.Namespace.Kind, Name: name}); ns != nil && ns.Terminating() {
+	if ns := q.lookUp(ctx, namespaceRef(name)); ns != nil && ns.Terminating() {
 		return ns
 	}
 	return nil
 }
 
 // lookUp is nil for an object that is gone, and for a blind spot.
-func (q *inquiry) lookUp(ctx context.Context, ref scan.Ref) *scan.Object {
-	o, err := getKind(ctx, q.client, ref.GroupKind(), ref.Namespace, ref.Name)
-	if err != nil && !scan.Gone(err) {
+func (q *inquiry) lookUp(ctx context.Context, ref kube.Ref) *kube.Object {
+	o, err := q.client.Find(ctx, ref)
+	if err != nil && !kube.Absent(err) {
 		q.client.Note(ref.String(), err)
 	}
 	return o
 }
 
-func getKind(ctx context.Context, c *scan.Client, gk schema.GroupKind, namespace, name string) (*scan.Object, error) {
-	kind, served := c.Kind(gk)
-	if !served {
-		return nil, fmt.Errorf("%s is not served", gk)
-	}
-	return c.Get(ctx, kind, namespace, name)
+func namespaceRef(name string) kube.Ref {
+	return kube.RefTo(policy.Ref{Kind: policy.KindNamespace, Name: name})
 }
 
-// began is when the deletion was asked for. A graceful one stamps its deadline instead.
-func began(o *scan.Object) time.Time {
-	t := o.DeletionTimestamp.UTC()
-	if o.DeletionGracePeriodSeconds != nil {
-		t = t.Add(-time.Duration(*o.DeletionGracePeriodSeconds) * time.Second)
-	}
-	return t
+func definitionOf(kind kube.Kind) kube.Ref {
+	return kube.RefTo(policy.Ref{Kind: policy.KindDefinition, Name: kind.Resource()})
 }
 
-func partition(objects []*scan.Object, test func(*scan.Object) bool) (yes, no []*scan.Object) {
+// began is when the deletion was asked for. The deletionTimestamp of a graceful one is its deadline instead.
+func began(o *kube.Object) time.Time { return o.Deleted.UTC().Add(-o.GracePeriod) }
+
+func partition(objects []*kube.Object, test func(*kube.Object) bool) (yes, no []*kube.Object) {
 	for _, o := range objects {
 		if test(o) {
 			yes = append(yes, o)
@@ -237,7 +229,7 @@ func partition(objects []*scan.Object, test func(*scan.Object) bool) (yes, no []
 	return yes, no
 }
 
-func names(objects []*scan.Object) string {
+func names(objects []*kube.Object) string {
 	const shown = 3
 	var words []string
 	for _, o := range objects[:min(shown, len(objects))] {
@@ -249,7 +241,7 @@ func names(objects []*scan.Object) string {
 	return strings.Join(words, ", ")
 }
 
-func subject(objects []*scan.Object, singular, plural string) string {
+func subject(objects []*kube.Object, singular, plural string) string {
 	if len(objects) == 1 {
 		return names(objects) + " " + singular
 	}

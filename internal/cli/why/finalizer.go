@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -31,7 +31,7 @@ func wellKnown(finalizer string) bool {
 
 // finalizers goes from the last to the first, so that the commands that remove
 // them by position still work when pasted in order.
-func (q *inquiry) finalizers(ctx context.Context, group []*scan.Object) []*Finding {
+func (q *inquiry) finalizers(ctx context.Context, group []*kube.Object) []*Finding {
 	var findings []*Finding
 	for _, finalizer := range slices.Backward(group[0].Finalizers) {
 		f, leak := q.finalizer(ctx, group, finalizer)
@@ -43,7 +43,7 @@ func (q *inquiry) finalizers(ctx context.Context, group []*scan.Object) []*Findi
 }
 
 // finalizer also says what removing the finalizer by force would leak; nothing, if that would not help.
-func (q *inquiry) finalizer(ctx context.Context, group []*scan.Object, finalizer string) (f *Finding, leak string) {
+func (q *inquiry) finalizer(ctx context.Context, group []*kube.Object, finalizer string) (f *Finding, leak string) {
 	o := group[0]
 	switch finalizer {
 	case finalizerClaim:
@@ -70,7 +70,7 @@ func (q *inquiry) finalizer(ctx context.Context, group []*scan.Object, finalizer
 }
 
 // controllerManager ends a chain in which the control plane has work to do and nothing in its way.
-func (q *inquiry) controllerManager(o *scan.Object) *Finding {
+func (q *inquiry) controllerManager(o *kube.Object) *Finding {
 	if len(q.client.BlindSpots()) > 0 || time.Since(began(o)) < settling {
 		return q.unexplained(o, "kube-controller-manager is down or behind")
 	}
@@ -80,14 +80,14 @@ func (q *inquiry) controllerManager(o *scan.Object) *Finding {
 	})
 }
 
-func (q *inquiry) dependents(ctx context.Context, owner *scan.Object, counts func(metav1.OwnerReference) bool) []*scan.Object {
-	dependents, _ := partition(q.contentsOf(ctx, owner.Namespace).objects, func(o *scan.Object) bool {
+func (q *inquiry) dependents(ctx context.Context, owner *kube.Object, counts func(metav1.OwnerReference) bool) []*kube.Object {
+	dependents, _ := partition(q.contentsOf(ctx, owner.Namespace).objects, func(o *kube.Object) bool {
 		return slices.ContainsFunc(o.OwnerReferences, func(r metav1.OwnerReference) bool { return r.UID == owner.UID && counts(r) })
 	})
 	return dependents
 }
 
-func (q *inquiry) foreground(ctx context.Context, o *scan.Object) *Finding {
+func (q *inquiry) foreground(ctx context.Context, o *kube.Object) *Finding {
 	blocking := q.dependents(ctx, o, func(r metav1.OwnerReference) bool { return r.BlockOwnerDeletion != nil && *r.BlockOwnerDeletion })
 	if len(blocking) == 0 {
 		return confirmed(causeForeground, "a foreground deletion waits for the garbage collector").because(q.controllerManager(o))
@@ -96,7 +96,7 @@ func (q *inquiry) foreground(ctx context.Context, o *scan.Object) *Finding {
 		because(q.mustGo(ctx, o, blocking)...)
 }
 
-func (q *inquiry) orphaning(ctx context.Context, o *scan.Object) *Finding {
+func (q *inquiry) orphaning(ctx context.Context, o *kube.Object) *Finding {
 	f := confirmed(causeFinalizer, "finalizer orphan waits for the garbage collector to detach the dependents")
 	dependents := q.dependents(ctx, o, func(metav1.OwnerReference) bool { return true })
 	for _, dependent := range firstOfEachKind(dependents) {
@@ -108,14 +108,14 @@ func (q *inquiry) orphaning(ctx context.Context, o *scan.Object) *Finding {
 	return f
 }
 
-func (q *inquiry) instances(ctx context.Context, crd *scan.Object) *Finding {
+func (q *inquiry) instances(ctx context.Context, crd *kube.Object) *Finding {
 	f := confirmed(causeInstances, "the API server deletes the CRD's objects first")
 	kind, err := q.client.Resolve(crd.Name)
 	if err != nil {
 		q.client.Note(crd.Name, err)
 		return f
 	}
-	objects, failures := q.client.List(ctx, scan.Query{Kinds: []scan.Kind{kind}})
+	objects, failures := q.client.List(ctx, kube.Query{Kinds: []kube.Kind{kind}})
 	if f.because(q.unlistable(ctx, failures)...).because(q.mustGo(ctx, crd, objects)...); len(f.Because) == 0 {
 		f.because(q.unexplained(crd, "the API server has yet to notice that they are gone"))
 	}
@@ -123,8 +123,8 @@ func (q *inquiry) instances(ctx context.Context, crd *scan.Object) *Finding {
 }
 
 // mustGo explains objects that the control plane has to delete before waiter can go.
-func (q *inquiry) mustGo(ctx context.Context, waiter *scan.Object, objects []*scan.Object) []*Finding {
-	terminating, alive := partition(objects, (*scan.Object).Terminating)
+func (q *inquiry) mustGo(ctx context.Context, waiter *kube.Object, objects []*kube.Object) []*Finding {
+	terminating, alive := partition(objects, (*kube.Object).Terminating)
 	findings := q.explainEach(ctx, terminating)
 	if len(alive) == 0 {
 		return findings
@@ -139,10 +139,10 @@ func (q *inquiry) mustGo(ctx context.Context, waiter *scan.Object, objects []*sc
 	return append(findings, f)
 }
 
-func firstOfEachKind(objects []*scan.Object) []*scan.Object {
-	var firsts []*scan.Object
+func firstOfEachKind(objects []*kube.Object) []*kube.Object {
+	var firsts []*kube.Object
 	for _, o := range objects {
-		if len(firsts) < maxBranches && !slices.ContainsFunc(firsts, func(f *scan.Object) bool { return f.Kind.GroupKind == o.Kind.GroupKind }) {
+		if len(firsts) < maxBranches && !slices.ContainsFunc(firsts, func(f *kube.Object) bool { return f.Kind.GroupKind == o.Kind.GroupKind }) {
 			firsts = append(firsts, o)
 		}
 	}

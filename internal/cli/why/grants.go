@@ -8,7 +8,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // grants holds the cluster's ServiceAccounts and the rules bound to each. It
@@ -19,7 +19,7 @@ type grants struct {
 }
 
 // names says that a role was written for this kind, not merely that it covers it.
-func (g *grants) names(a account, kind scan.Kind) bool {
+func (g *grants) names(a account, kind kube.Kind) bool {
 	return slices.ContainsFunc(g.rules[a], func(r rbacv1.PolicyRule) bool {
 		return slices.Contains(r.APIGroups, kind.Group) && covers(r.Resources, kind.Plural) && (covers(r.Verbs, "update") || covers(r.Verbs, "patch"))
 	})
@@ -35,22 +35,22 @@ func (q *inquiry) readGrants(ctx context.Context) *grants {
 				}
 			}
 		}
-		rbac, roles := q.client.Typed.RbacV1(), map[scan.Ref][]rbacv1.PolicyRule{}
+		rbac, roles := q.client.Typed.RbacV1(), map[kube.Ref][]rbacv1.PolicyRule{}
 		if list, err := rbac.ClusterRoles().List(ctx, metav1.ListOptions{}); err == nil {
 			for _, r := range list.Items {
 				// admin and edit gather the rules of every operator.
 				if r.AggregationRule == nil {
-					roles[scan.Ref{Name: r.Name}] = r.Rules
+					roles[kube.Ref{Name: r.Name}] = r.Rules
 				}
 			}
 		}
 		if list, err := rbac.Roles("").List(ctx, metav1.ListOptions{}); err == nil {
 			for _, r := range list.Items {
-				roles[scan.Ref{Namespace: r.Namespace, Name: r.Name}] = r.Rules
+				roles[kube.Ref{Namespace: r.Namespace, Name: r.Name}] = r.Rules
 			}
 		}
 		bind := func(namespace string, ref rbacv1.RoleRef, subjects []rbacv1.Subject) {
-			role := scan.Ref{Name: ref.Name}
+			role := kube.Ref{Name: ref.Name}
 			if ref.Kind == "Role" {
 				role.Namespace = namespace
 			}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 const wholeCluster = "in the cluster"
@@ -13,7 +13,7 @@ const wholeCluster = "in the cluster"
 // List is everything in scope that has been terminating for too long, oldest first.
 type List struct {
 	Items      []Stuck          `json:"items"`
-	BlindSpots []scan.BlindSpot `json:"blindSpots"`
+	BlindSpots []kube.BlindSpot `json:"blindSpots"`
 
 	scope     string
 	olderThan time.Duration
@@ -21,20 +21,20 @@ type List struct {
 
 // Stuck is one entry of a List.
 type Stuck struct {
-	Object           scan.Ref  `json:"object"`
+	Object           kube.Ref  `json:"object"`
 	TerminatingSince time.Time `json:"terminatingSince"`
 	Finalizers       []string  `json:"finalizers,omitempty"`
 }
 
 // ListStuck covers one namespace and its contents, or with an empty name the whole cluster.
-func ListStuck(ctx context.Context, c *scan.Client, namespace string, olderThan time.Duration) (*List, error) {
+func ListStuck(ctx context.Context, c *kube.Reader, namespace string, olderThan time.Duration) (*List, error) {
 	// A Pod's deletionTimestamp is the end of its grace period, which is not too long.
-	overdue := func(o *scan.Object) bool { return o.Terminating() && time.Since(o.DeletionTimestamp.Time) >= olderThan }
-	var objects []*scan.Object
+	overdue := func(o *kube.Object) bool { return o.Terminating() && time.Since(o.Deleted) >= olderThan }
+	var objects []*kube.Object
 	list := &List{Items: []Stuck{}, scope: wholeCluster, olderThan: olderThan}
 	if namespace != "" {
 		list.scope = "in namespace " + namespace
-		if itself, err := getKind(ctx, c, scan.Namespace, "", namespace); scan.Gone(err) {
+		if itself, err := c.Find(ctx, namespaceRef(namespace)); kube.Absent(err) {
 			return nil, err
 		} else if err != nil {
 			c.Note("namespace "+namespace, err)
@@ -42,7 +42,7 @@ func ListStuck(ctx context.Context, c *scan.Client, namespace string, olderThan 
 			objects = append(objects, itself)
 		}
 	}
-	inside, _ := c.List(ctx, scan.Query{Namespace: namespace, Keep: overdue})
+	inside, _ := c.List(ctx, kube.Query{Namespace: namespace, Keep: overdue})
 	for _, o := range append(objects, inside...) {
 		list.Items = append(list.Items, Stuck{Object: o.Ref(), TerminatingSince: began(o), Finalizers: o.Finalizers})
 	}

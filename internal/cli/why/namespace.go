@@ -10,12 +10,12 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/safetext"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // namespace explains the three things that keep one: its contents, the other
 // finalizers in its spec, and those in its metadata, which no condition mentions.
-func (q *inquiry) namespace(ctx context.Context, o *scan.Object) []*Finding {
+func (q *inquiry) namespace(ctx context.Context, o *kube.Object) []*Finding {
 	ns, err := q.client.Typed.CoreV1().Namespaces().Get(ctx, o.Name, metav1.GetOptions{})
 	if err != nil {
 		q.client.Note(o.String(), err)
@@ -37,18 +37,18 @@ func (q *inquiry) namespace(ctx context.Context, o *scan.Object) []*Finding {
 		if emptied {
 			f.Summary = "all content is gone, but " + f.Summary
 		}
-		findings = append(findings, f.about(o).because(q.finalizers(ctx, []*scan.Object{o})...))
+		findings = append(findings, f.about(o).because(q.finalizers(ctx, []*kube.Object{o})...))
 	}
 	return findings
 }
 
-func (q *inquiry) content(ctx context.Context, o *scan.Object, ns *corev1.Namespace) []*Finding {
+func (q *inquiry) content(ctx context.Context, o *kube.Object, ns *corev1.Namespace) []*Finding {
 	contents := q.contentsOf(ctx, ns.Name)
 	findings := append(q.unavailableAPIs(ctx), q.unlistable(ctx, contents.failures)...)
 
-	pods, rest := partition(contents.objects, func(o *scan.Object) bool { return o.Kind.GroupKind == podKind })
-	pods, _ = partition(pods, (*scan.Object).Terminating)
-	terminating, untouched := partition(rest, (*scan.Object).Terminating)
+	pods, rest := partition(contents.objects, func(o *kube.Object) bool { return o.Kind.GroupKind == podKind })
+	pods, _ = partition(pods, (*kube.Object).Terminating)
+	terminating, untouched := partition(rest, (*kube.Object).Terminating)
 	if len(pods) > 0 && len(untouched) > 0 {
 		findings = append(findings, confirmed(causePodsFirst, "Pods go first: %s not been deleted while %s",
 			display.Count(len(untouched), "other object has", "other objects have"), display.Count(len(pods), "Pod remains", "Pods remain")).
@@ -58,7 +58,7 @@ func (q *inquiry) content(ctx context.Context, o *scan.Object, ns *corev1.Namesp
 	}
 	findings = append(findings, q.explainEach(ctx, terminating)...)
 	// What had to be read in an older version, the namespace controller can't delete.
-	unconverted, _ := partition(untouched, func(o *scan.Object) bool { return o.Version != o.Kind.Versions[0] })
+	unconverted, _ := partition(untouched, func(o *kube.Object) bool { return o.Version != o.Kind.Versions[0] })
 	for _, inside := range firstOfEachKind(unconverted) {
 		findings = append(findings, found(q.brokenVersion(ctx, inside))...)
 	}
@@ -79,7 +79,7 @@ func (q *inquiry) content(ctx context.Context, o *scan.Object, ns *corev1.Namesp
 }
 
 // refusals explains the deletes that the namespace controller was refused. Only its conditions tell of them.
-func (q *inquiry) refusals(ctx context.Context, o *scan.Object, ns *corev1.Namespace) []*Finding {
+func (q *inquiry) refusals(ctx context.Context, o *kube.Object, ns *corev1.Namespace) []*Finding {
 	var message string
 	for _, c := range ns.Status.Conditions {
 		if c.Type == corev1.NamespaceDeletionContentFailure && c.Status == corev1.ConditionTrue {

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"strings"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // Operator is the controller behind a finalizer, as the user names it.
-type Operator struct{ scan.Ref }
+type Operator struct{ kube.Ref }
 
 var operatorKinds = map[string]string{
 	"deployment": "Deployment", "deploy": "Deployment", "statefulset": "StatefulSet", "sts": "StatefulSet",
@@ -28,11 +28,11 @@ func ParseOperator(text string) (*Operator, error) {
 	if len(parts) != 3 || operatorKinds[strings.ToLower(parts[0])] == "" || parts[1] == "" || parts[2] == "" {
 		return nil, fmt.Errorf("--operator %q: want deployment/NAMESPACE/NAME, or the same for a statefulset, daemonset or serviceaccount", text)
 	}
-	return &Operator{scan.Ref{Kind: operatorKinds[strings.ToLower(parts[0])], Namespace: parts[1], Name: parts[2]}}, nil
+	return &Operator{kube.Ref{Kind: operatorKinds[strings.ToLower(parts[0])], Namespace: parts[1], Name: parts[2]}}, nil
 }
 
 // controllerOf finds who should remove a finalizer, and what stops them.
-func (q *inquiry) controllerOf(ctx context.Context, o *scan.Object, finalizer string) *Finding {
+func (q *inquiry) controllerOf(ctx context.Context, o *kube.Object, finalizer string) *Finding {
 	if q.Operator != nil {
 		return q.namedController(ctx, o)
 	}
@@ -42,14 +42,14 @@ func (q *inquiry) controllerOf(ctx context.Context, o *scan.Object, finalizer st
 		return q.noController(ctx, o, clues)
 	}
 	f := guess(causeOperator, "its controller is %s (%s)", best.ref, strings.Join(best.evidence, "; "))
-	f.Objects = []scan.Ref{best.ref}
+	f.Objects = []kube.Ref{best.ref}
 	return f.because(q.examine(ctx, o, best.workload, best.account)...)
 }
 
-func (q *inquiry) namedController(ctx context.Context, o *scan.Object) *Finding {
+func (q *inquiry) namedController(ctx context.Context, o *kube.Object) *Finding {
 	named := q.Operator.Ref
 	f := confirmed(causeOperator, "its controller is %s (from --operator)", named)
-	f.Objects = []scan.Ref{named}
+	f.Objects = []kube.Ref{named}
 	blind := len(q.client.BlindSpots())
 	for _, w := range q.workloadsIn(ctx, named.Namespace) {
 		if w.Kind == named.Kind && w.Name == named.Name || named.Kind == "ServiceAccount" && w.account().name == named.Name {
@@ -66,7 +66,7 @@ func (q *inquiry) namedController(ctx context.Context, o *scan.Object) *Finding 
 }
 
 // examine takes a nil workload for a controller that is known only by its account.
-func (q *inquiry) examine(ctx context.Context, o *scan.Object, w *workload, a account) []*Finding {
+func (q *inquiry) examine(ctx context.Context, o *kube.Object, w *workload, a account) []*Finding {
 	findings := found(q.lockedOut(ctx, o, a))
 	if w != nil {
 		findings = append(findings, found(q.workloadDown(*w))...)
@@ -83,7 +83,7 @@ func (q *inquiry) examine(ctx context.Context, o *scan.Object, w *workload, a ac
 		fix(Fix{Risk: RiskSafe, Summary: "Read the log of " + w.String() + ".", Commands: []string{q.logs(*w)}}))
 }
 
-func (q *inquiry) noController(ctx context.Context, o *scan.Object, c clues) *Finding {
+func (q *inquiry) noController(ctx context.Context, o *kube.Object, c clues) *Finding {
 	origin := "no field manager owns the finalizer"
 	if c.manager != "" {
 		origin = fmt.Sprintf("field manager %q set the finalizer", c.manager)
@@ -97,12 +97,12 @@ func (q *inquiry) noController(ctx context.Context, o *scan.Object, c clues) *Fi
 	})
 }
 
-func (q *inquiry) reinstall(ctx context.Context, o *scan.Object) Fix {
+func (q *inquiry) reinstall(ctx context.Context, o *kube.Object) Fix {
 	fix := Fix{Risk: RiskSafe, Summary: "Install the controller again, and leave it until its " + o.Kind.Plural + " have gone."}
 	if q.terminatingNamespace(ctx, o.Namespace) != nil {
 		fix.Summary += " Use another namespace: " + o.Namespace + " accepts nothing new."
 	}
-	if crd, err := getKind(ctx, q.client, scan.CRD, "", o.Kind.Resource()); err == nil {
+	if crd, err := q.client.Find(ctx, definitionOf(o.Kind)); err == nil {
 		if release := crd.Annotations["meta.helm.sh/release-name"]; release != "" {
 			fix.Summary += fmt.Sprintf(" Its CRD came from Helm release %q.", release)
 		}

@@ -11,15 +11,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 var podKind = schema.GroupKind{Kind: "Pod"}
 
 // kubelet explains a Pod whose containers are not known to have stopped. The
 // kubelet says that they have by deleting it again with no grace period.
-func (q *inquiry) kubelet(ctx context.Context, o *scan.Object) *Finding {
-	if o.DeletionGracePeriodSeconds == nil || *o.DeletionGracePeriodSeconds == 0 {
+func (q *inquiry) kubelet(ctx context.Context, o *kube.Object) *Finding {
+	if o.GracePeriod == 0 {
 		return nil
 	}
 	f := confirmed(causeKubelet, "the kubelet has not confirmed that its containers have stopped").fix(Fix{
@@ -35,7 +35,7 @@ func (q *inquiry) kubelet(ctx context.Context, o *scan.Object) *Finding {
 	if down := q.nodeDown(ctx, pod.Spec.NodeName); down != nil {
 		return f.because(down)
 	}
-	if deadline := o.DeletionTimestamp.Time; time.Now().Before(deadline) {
+	if deadline := o.Deleted; time.Now().Before(deadline) {
 		return f.because(confirmed(causeInProgress, "its grace period lasts until %s", clock(deadline)).
 			fix(Fix{Risk: RiskSafe, Summary: "Wait until " + clock(deadline) + ", when the kubelet kills the containers."}))
 	}
@@ -51,7 +51,7 @@ func (q *inquiry) kubelet(ctx context.Context, o *scan.Object) *Finding {
 func (q *inquiry) nodeDown(ctx context.Context, name string) *Finding {
 	node, err := q.client.Typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	switch {
-	case scan.Gone(err):
+	case kube.Absent(err):
 		return confirmed(causeNodeDown, "its Node/%s no longer exists", name).
 			fix(Fix{Risk: RiskSafe, Summary: "Wait a minute: kube-controller-manager removes the Pods of a deleted Node."})
 	case err != nil:
@@ -73,17 +73,17 @@ func (q *inquiry) nodeDown(ctx context.Context, name string) *Finding {
 		})
 }
 
-func (q *inquiry) claimInUse(ctx context.Context, claim *scan.Object) *Finding {
+func (q *inquiry) claimInUse(ctx context.Context, claim *kube.Object) *Finding {
 	pods, err := q.client.Typed.CoreV1().Pods(claim.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		q.client.Note("pods", err)
 		return guess(causeVolumeInUse, "finalizer %s stays while a Pod uses the claim", finalizerClaim)
 	}
 	kind, _ := q.client.Kind(podKind)
-	var users []*scan.Object
+	var users []*kube.Object
 	for i := range pods.Items {
 		if pod := &pods.Items[i]; uses(pod, claim.Name) {
-			users = append(users, &scan.Object{ObjectMeta: pod.ObjectMeta, Kind: kind, Version: "v1"})
+			users = append(users, kube.NewObject(kind, "v1", &pod.ObjectMeta))
 		}
 	}
 	if len(users) == 0 {
@@ -100,22 +100,22 @@ func uses(pod *corev1.Pod, claim string) bool {
 	})
 }
 
-func (q *inquiry) volumeBound(ctx context.Context, o *scan.Object) *Finding {
+func (q *inquiry) volumeBound(ctx context.Context, o *kube.Object) *Finding {
 	volume, err := q.client.Typed.CoreV1().PersistentVolumes().Get(ctx, o.Name, metav1.GetOptions{})
 	if err != nil {
 		q.client.Note(o.String(), err)
 	} else if ref := volume.Spec.ClaimRef; ref != nil && volume.Status.Phase == corev1.VolumeBound {
-		if claim := q.lookUp(ctx, scan.Ref{Kind: "PersistentVolumeClaim", Namespace: ref.Namespace, Name: ref.Name}); claim != nil {
+		if claim := q.lookUp(ctx, kube.Ref{Kind: "PersistentVolumeClaim", Namespace: ref.Namespace, Name: ref.Name}); claim != nil {
 			return confirmed(causeVolumeInUse, "the volume is still bound to a claim").
-				because(q.usersOf(ctx, []*scan.Object{claim}, "The volume's data may then be deleted.")...)
+				because(q.usersOf(ctx, []*kube.Object{claim}, "The volume's data may then be deleted.")...)
 		}
 	}
 	return confirmed(causeFinalizer, "finalizer %s has not been removed", finalizerVolume).because(q.controllerManager(o))
 }
 
 // usersOf explains objects that keep a volume, and that nothing will delete unless the user does.
-func (q *inquiry) usersOf(ctx context.Context, users []*scan.Object, cost string) []*Finding {
-	terminating, alive := partition(users, (*scan.Object).Terminating)
+func (q *inquiry) usersOf(ctx context.Context, users []*kube.Object, cost string) []*Finding {
+	terminating, alive := partition(users, (*kube.Object).Terminating)
 	findings := q.explainEach(ctx, terminating)
 	if len(alive) > 0 {
 		findings = append(findings, confirmed(causeVolumeInUse, "%s not being deleted", subject(alive, "is", "are")).about(alive...).fix(Fix{
@@ -126,7 +126,7 @@ func (q *inquiry) usersOf(ctx context.Context, users []*scan.Object, cost string
 }
 
 // lastWarning quotes what a controller last complained of about the object.
-func (q *inquiry) lastWarning(ctx context.Context, o *scan.Object) *Finding {
+func (q *inquiry) lastWarning(ctx context.Context, o *kube.Object) *Finding {
 	// Events are a courtesy: being unable to read them is no blind spot.
 	events, err := q.client.Typed.CoreV1().Events(o.Namespace).List(ctx, metav1.ListOptions{
 		FieldSelector: "type=Warning,involvedObject.uid=" + string(o.UID),

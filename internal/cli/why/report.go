@@ -9,19 +9,19 @@ import (
 	"slices"
 	"time"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // Report explains one object.
 type Report struct {
-	Object scan.Ref `json:"object"`
+	Object kube.Ref `json:"object"`
 	// TerminatingSince is zero for an object that is not being deleted.
 	TerminatingSince time.Time `json:"terminatingSince,omitzero"`
 	// Findings are the first links of the chains that end in root causes.
 	Findings []*Finding `json:"findings"`
 	// Fixes has the safest first.
 	Fixes      []Fix            `json:"fixes"`
-	BlindSpots []scan.BlindSpot `json:"blindSpots"`
+	BlindSpots []kube.BlindSpot `json:"blindSpots"`
 }
 
 // Finding is one link in a chain.
@@ -30,7 +30,7 @@ type Finding struct {
 	// Confirmed is false for a guess. What stands beneath a guess is true, but may be beside the point.
 	Confirmed bool       `json:"confirmed"`
 	Summary   string     `json:"summary"`
-	Objects   []scan.Ref `json:"objects,omitempty"`
+	Objects   []kube.Ref `json:"objects,omitempty"`
 	Because   []*Finding `json:"because,omitempty"`
 
 	fixes []Fix
@@ -121,7 +121,7 @@ func found(findings ...*Finding) []*Finding {
 	return slices.DeleteFunc(slices.Clone(findings), func(f *Finding) bool { return f == nil })
 }
 
-func (f *Finding) about(objects ...*scan.Object) *Finding {
+func (f *Finding) about(objects ...*kube.Object) *Finding {
 	for _, o := range objects {
 		f.Objects = append(f.Objects, o.Ref())
 	}

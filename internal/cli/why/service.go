@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // backend explains the Service behind something that is known to fail.
@@ -22,12 +22,12 @@ func (q *inquiry) backend(ctx context.Context, namespace, name string) *Finding 
 
 // serviceDown is nil unless the Service is seen to have nothing behind it.
 func (q *inquiry) serviceDown(ctx context.Context, namespace, name string) *Finding {
-	ref := scan.Ref{Kind: "Service", Namespace: namespace, Name: name}
+	ref := kube.Ref{Kind: "Service", Namespace: namespace, Name: name}
 	service, err := q.client.Typed.CoreV1().Services(namespace).Get(ctx, name, metav1.GetOptions{})
 	switch {
-	case scan.Gone(err):
+	case kube.Absent(err):
 		f := confirmed(causeServiceGone, "its %s doesn't exist", ref)
-		f.Objects = []scan.Ref{ref}
+		f.Objects = []kube.Ref{ref}
 		return f.fix(Fix{Risk: RiskSafe, Summary: "Install again what provided " + ref.String() + "."})
 	case err != nil:
 		q.client.Note(ref.String(), err)
@@ -36,7 +36,7 @@ func (q *inquiry) serviceDown(ctx context.Context, namespace, name string) *Find
 		return nil
 	}
 	f := confirmed(causeNoEndpoints, "its %s has no ready endpoint", ref)
-	f.Objects = []scan.Ref{ref}
+	f.Objects = []kube.Ref{ref}
 	if len(service.Spec.Selector) > 0 {
 		for _, w := range q.workloadsIn(ctx, namespace) {
 			if labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(w.template.Labels)) {
@@ -50,7 +50,7 @@ func (q *inquiry) serviceDown(ctx context.Context, namespace, name string) *Find
 	return f
 }
 
-func (q *inquiry) mayHaveEndpoints(ctx context.Context, service scan.Ref) bool {
+func (q *inquiry) mayHaveEndpoints(ctx context.Context, service kube.Ref) bool {
 	list, err := q.client.Typed.DiscoveryV1().EndpointSlices(service.Namespace).List(ctx, metav1.ListOptions{
 		LabelSelector: discoveryv1.LabelServiceName + "=" + service.Name,
 	})

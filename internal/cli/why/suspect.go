@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // Nothing in Kubernetes ties a finalizer to a workload, so evidence is weighed.
@@ -36,7 +36,7 @@ type clues struct {
 	words   []string
 }
 
-func cluesOf(o *scan.Object, finalizer string) clues {
+func cluesOf(o *kube.Object, finalizer string) clues {
 	domain, _, _ := strings.Cut(finalizer, "/")
 	c := clues{manager: fieldManager(o, finalizer), words: distinctiveWords(domain)}
 	if custom(o.Kind) {
@@ -46,7 +46,7 @@ func cluesOf(o *scan.Object, finalizer string) clues {
 }
 
 // custom tells a kind that some operator brought from one that many programs write.
-func custom(kind scan.Kind) bool {
+func custom(kind kube.Kind) bool {
 	return strings.Contains(kind.Group, ".") && !strings.HasSuffix(kind.Group, ".k8s.io")
 }
 
@@ -56,7 +56,7 @@ func distinctiveWords(text string) []string {
 }
 
 // fieldManager is who added the finalizer: by default, the name of their program.
-func fieldManager(o *scan.Object, finalizer string) string {
+func fieldManager(o *kube.Object, finalizer string) string {
 	for _, entry := range o.ManagedFields {
 		var fields struct {
 			Metadata struct {
@@ -75,7 +75,7 @@ func fieldManager(o *scan.Object, finalizer string) string {
 
 // suspect may be the controller. Its workload is nil if only its account was found.
 type suspect struct {
-	ref      scan.Ref
+	ref      kube.Ref
 	workload *workload
 	account  account
 	weight   int
@@ -88,7 +88,7 @@ func (s *suspect) add(weight int, format string, args ...any) {
 }
 
 // weigh scores a suspect; granted says that a role of its account names the kind.
-func (c clues) weigh(s *suspect, kind scan.Kind, granted bool) {
+func (c clues) weigh(s *suspect, kind kube.Kind, granted bool) {
 	manager := strings.ToLower(c.manager)
 	var programs []string
 	described := s.ref.Namespace + " " + s.ref.Name
@@ -121,7 +121,7 @@ func (c clues) weigh(s *suspect, kind scan.Kind, granted bool) {
 	}
 }
 
-func (q *inquiry) likeliest(ctx context.Context, o *scan.Object, c clues) (suspect, bool) {
+func (q *inquiry) likeliest(ctx context.Context, o *kube.Object, c clues) (suspect, bool) {
 	var suspects []suspect
 	running := map[account]bool{}
 	for _, w := range q.workloadsIn(ctx, "") {

@@ -7,11 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 func TestWhichWorkloadsAreSuspected(t *testing.T) {
-	kind := scan.Kind{GroupKind: schema.GroupKind{Group: "acid.example.com", Kind: "Postgres"}, Plural: "postgreses"}
+	kind := kube.Kind{GroupKind: schema.GroupKind{Group: "acid.example.com", Kind: "Postgres"}, Plural: "postgreses"}
 	for name, c := range map[string]struct {
 		manager, workload string
 		container         corev1.Container
@@ -25,9 +25,9 @@ func TestWhichWorkloadsAreSuspected(t *testing.T) {
 		"only a similar name":           {manager: "kubectl-create", workload: "postgres"},
 		"no field manager":              {workload: "web"},
 	} {
-		w := &workload{Ref: scan.Ref{Namespace: "tools", Name: c.workload}}
+		w := &workload{Ref: kube.Ref{Namespace: "tools", Name: c.workload}}
 		w.template.Spec.Containers = []corev1.Container{c.container}
-		s, clues := &suspect{ref: w.Ref, workload: w, account: w.account()}, cluesOf(&scan.Object{Kind: kind}, "example.com/backup")
+		s, clues := &suspect{ref: w.Ref, workload: w, account: w.account()}, cluesOf(&kube.Object{Kind: kind}, "example.com/backup")
 		clues.manager = c.manager
 		clues.weigh(s, kind, c.granted)
 		NewWithT(t).Expect(s.weight >= weightNeeded).To(Equal(c.want), name)

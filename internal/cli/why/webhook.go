@@ -13,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
+	"belay.dev/belay/policy"
 )
 
 const webhookUnreachable = "failed calling webhook"
@@ -23,7 +24,7 @@ var webhookError = regexp.MustCompile(`(` + webhookUnreachable + `|admission web
 // webhook is one entry of either kind of configuration.
 type webhook struct {
 	admissionregistrationv1.ValidatingWebhook
-	configuration scan.Ref
+	configuration kube.Ref
 	owners        []metav1.OwnerReference
 }
 
@@ -37,14 +38,14 @@ func (q *inquiry) webhooks(ctx context.Context) []webhook {
 		for _, kind := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
 			// The fields that matter here are the same in both kinds.
 			plural := strings.ToLower(kind) + "s"
-			list, err := scan.JSON[admissionregistrationv1.ValidatingWebhookConfigurationList](ctx, q.client, "/apis/admissionregistration.k8s.io/v1/"+plural)
+			list, err := kube.JSON[admissionregistrationv1.ValidatingWebhookConfigurationList](ctx, q.client, "/apis/admissionregistration.k8s.io/v1/"+plural)
 			if err != nil {
 				q.client.Note(plural, err)
 				continue
 			}
 			for _, c := range list.Items {
 				for _, entry := range c.Webhooks {
-					all = append(all, webhook{entry, scan.Ref{Group: admissionregistrationv1.GroupName, Kind: kind, Name: c.Name}, c.OwnerReferences})
+					all = append(all, webhook{entry, kube.Ref{Group: admissionregistrationv1.GroupName, Kind: kind, Name: c.Name}, c.OwnerReferences})
 				}
 			}
 		}
@@ -54,7 +55,7 @@ func (q *inquiry) webhooks(ctx context.Context) []webhook {
 
 // blockedUpdate finds what would stop a controller from removing o's finalizers.
 // A dead webhook answers only at its timeout, so each kind is tried once.
-func (q *inquiry) blockedUpdate(ctx context.Context, o *scan.Object) *Finding {
+func (q *inquiry) blockedUpdate(ctx context.Context, o *kube.Object) *Finding {
 	return q.probes.get(o.Kind.Resource()+"/"+o.Namespace, func() *Finding {
 		if q.Probe {
 			if f, conclusive := q.probeUpdate(ctx, o); conclusive {
@@ -68,13 +69,13 @@ func (q *inquiry) blockedUpdate(ctx context.Context, o *scan.Object) *Finding {
 	})
 }
 
-func (q *inquiry) probeUpdate(ctx context.Context, o *scan.Object) (f *Finding, conclusive bool) {
+func (q *inquiry) probeUpdate(ctx context.Context, o *kube.Object) (f *Finding, conclusive bool) {
 	// Another server might ignore dryRun, so it gets a patch that asks for no change.
 	steps := []patchStep{{"test", "/metadata/uid", string(o.UID)}}
 	if o.Terminating() && len(o.Finalizers) > 0 && !q.client.Aggregated(ctx, o.Kind.At(o.Version).GroupVersion()) {
 		steps = append(steps, removal(o, o.Finalizers[0])...)
 	}
-	_, err := q.client.Metadata.Resource(o.Kind.At(o.Version)).Namespace(o.Namespace).
+	_, err := q.client.API.Metadata.Resource(o.Kind.At(o.Version)).Namespace(o.Namespace).
 		Patch(ctx, o.Name, types.JSONPatchType, []byte(jsonPatch(steps...)), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 	if err == nil {
 		return nil, true
@@ -95,7 +96,7 @@ func (q *inquiry) probeUpdate(ctx context.Context, o *scan.Object) (f *Finding, 
 
 // deadWebhooks reads the configurations, for when a dry run is not possible.
 // It can't evaluate matchConditions, so it only guesses that a webhook applies.
-func (q *inquiry) deadWebhooks(ctx context.Context, o *scan.Object, operation admissionregistrationv1.OperationType) []*Finding {
+func (q *inquiry) deadWebhooks(ctx context.Context, o *kube.Object, operation admissionregistrationv1.OperationType) []*Finding {
 	var findings []*Finding
 	for _, w := range q.webhooks(ctx) {
 		service := w.ClientConfig.Service
@@ -104,14 +105,14 @@ func (q *inquiry) deadWebhooks(ctx context.Context, o *scan.Object, operation ad
 		}
 		if down := q.serviceDown(ctx, service.Namespace, service.Name); down != nil {
 			f := guess(causeWebhookDown, "admission webhook %s in %s fails closed and matches this %s", w.Name, w.configuration, strings.ToLower(string(operation)))
-			f.Objects = []scan.Ref{w.configuration}
+			f.Objects = []kube.Ref{w.configuration}
 			findings = append(findings, f.because(down).fix(q.failOpen(w)))
 		}
 	}
 	return findings
 }
 
-func (q *inquiry) applies(ctx context.Context, w webhook, o *scan.Object, operation admissionregistrationv1.OperationType) bool {
+func (q *inquiry) applies(ctx context.Context, w webhook, o *kube.Object, operation admissionregistrationv1.OperationType) bool {
 	if !selects(w.ObjectSelector, o.Labels) || !slices.ContainsFunc(w.Rules, func(r admissionregistrationv1.RuleWithOperations) bool {
 		return covers(r.Operations, operation) && covers(r.APIGroups, o.Kind.Group) &&
 			(covers(r.Resources, o.Kind.Plural) || slices.Contains(r.Resources, "*/*")) &&
@@ -119,13 +120,13 @@ func (q *inquiry) applies(ctx context.Context, w webhook, o *scan.Object, operat
 	}) {
 		return false
 	}
-	if o.Kind.GroupKind == scan.Namespace {
+	if o.Kind.GroupKind == policy.KindNamespace {
 		return selects(w.NamespaceSelector, o.Labels)
 	}
 	if o.Namespace == "" {
 		return true
 	}
-	ns := q.lookUp(ctx, scan.Ref{Kind: scan.Namespace.Kind, Name: o.Namespace})
+	ns := q.lookUp(ctx, namespaceRef(o.Namespace))
 	return ns == nil || selects(w.NamespaceSelector, ns.Labels)
 }
 

@@ -9,12 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // workload is a Deployment, StatefulSet or DaemonSet.
 type workload struct {
-	scan.Ref
+	kube.Ref
 	template      corev1.PodTemplateSpec
 	wanted, ready int32
 }
@@ -30,7 +30,7 @@ func (q *inquiry) workloadsIn(ctx context.Context, namespace string) []workload 
 	return q.workloads.get(namespace, func() []workload {
 		var all []workload
 		add := func(kind string, m metav1.ObjectMeta, template corev1.PodTemplateSpec, wanted, ready int32) {
-			all = append(all, workload{scan.Ref{Group: "apps", Kind: kind, Namespace: m.Namespace, Name: m.Name}, template, wanted, ready})
+			all = append(all, workload{kube.Ref{Group: "apps", Kind: kind, Namespace: m.Namespace, Name: m.Name}, template, wanted, ready})
 		}
 		where := " in " + cmp.Or(namespace, "all namespaces")
 		apps := q.client.Typed.AppsV1()
@@ -75,7 +75,7 @@ func (q *inquiry) workloadDown(w workload) *Finding {
 	default:
 		return nil
 	}
-	f.Objects = []scan.Ref{w.Ref}
+	f.Objects = []kube.Ref{w.Ref}
 	return f
 }
 

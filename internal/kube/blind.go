@@ -1,4 +1,4 @@
-package scan
+package kube
 
 import (
 	"cmp"
@@ -31,28 +31,28 @@ func DownAPI(gv schema.GroupVersion) BlindSpot {
 }
 
 // Note records a blind spot.
-func (c *Client) Note(what string, err error) { c.note(NewBlindSpot(what, err)) }
+func (r *Reader) Note(what string, err error) { r.note(NewBlindSpot(what, err)) }
 
-func (c *Client) note(spot BlindSpot) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !slices.ContainsFunc(c.blind, func(s BlindSpot) bool { return s.What == spot.What }) {
-		c.blind = append(c.blind, spot)
+func (r *Reader) note(spot BlindSpot) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.ContainsFunc(r.blind, func(s BlindSpot) bool { return s.What == spot.What }) {
+		r.blind = append(r.blind, spot)
 	}
 }
 
 // NoteUndiscovered records each API that is down, for an answer that covers every kind.
-func (c *Client) NoteUndiscovered() {
-	for gv := range c.undiscovered {
-		c.note(DownAPI(gv))
+func (r *Reader) NoteUndiscovered() {
+	for gv := range r.undiscovered {
+		r.note(DownAPI(gv))
 	}
 }
 
 // BlindSpots lists what has been noted. It is never nil.
-func (c *Client) BlindSpots() []BlindSpot {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	spots := append([]BlindSpot{}, c.blind...)
+func (r *Reader) BlindSpots() []BlindSpot {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	spots := append([]BlindSpot{}, r.blind...)
 	slices.SortFunc(spots, func(a, b BlindSpot) int { return cmp.Or(cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.What, b.What)) })
 	return spots
 }

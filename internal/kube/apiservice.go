@@ -1,16 +1,10 @@
-package scan
+package kube
 
 import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-)
-
-// Kinds whose deletion takes other objects with it.
-var (
-	Namespace = schema.GroupKind{Kind: "Namespace"}
-	CRD       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 )
 
 // APIService is the part of that kind that tells who serves a group.
@@ -29,15 +23,15 @@ type APIService struct {
 }
 
 // APIService reads the registration of a group's version.
-func (c *Client) APIService(ctx context.Context, gv schema.GroupVersion) (*APIService, error) {
-	return JSON[APIService](ctx, c, "/apis/apiregistration.k8s.io/v1/apiservices/"+gv.Version+"."+gv.Group)
+func (r *Reader) APIService(ctx context.Context, gv schema.GroupVersion) (*APIService, error) {
+	return JSON[APIService](ctx, r, "/apis/apiregistration.k8s.io/v1/apiservices/"+gv.Version+"."+gv.Group)
 }
 
 // Aggregated says that another server than the API server may be serving gv.
-func (c *Client) Aggregated(ctx context.Context, gv schema.GroupVersion) bool {
-	service, err := c.APIService(ctx, gv)
+func (r *Reader) Aggregated(ctx context.Context, gv schema.GroupVersion) bool {
+	service, err := r.APIService(ctx, gv)
 	if err != nil {
-		return !Gone(err)
+		return !Absent(err)
 	}
 	return service.Spec.Service != nil
 }
