@@ -2,18 +2,29 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-// ApplyPolicy grants Belay the rights for a policy of either kind, creates it and waits until it is Ready.
+// IsPolicy reports whether obj is one of Belay's policies, as its Go type.
+func IsPolicy(obj client.Object) bool {
+	_, loose := obj.(runtime.Unstructured)
+	gvk, err := apiutil.GVKForObject(obj, Scheme)
+	return !loose && err == nil && gvk.Group == v1alpha1.GroupVersion.Group
+}
+
+// ApplyPolicy grants Belay the rights for a policy of any kind, creates it and waits until it is Ready.
 func (c *Cluster) ApplyPolicy(ctx context.Context, policy client.Object) error {
 	if err := c.GrantFor(ctx, policy); err != nil {
 		return err
@@ -46,10 +57,8 @@ func (c *Cluster) RemovePolicy(ctx context.Context, policy client.Object) error 
 }
 
 func grantName(policy client.Object) string {
-	kind := "ownership"
-	if _, ok := policy.(*v1alpha1.TeardownPolicy); ok {
-		kind = "teardown"
-	}
+	gvk, _ := apiutil.GVKForObject(policy, Scheme)
+	kind := strings.ToLower(strings.TrimSuffix(gvk.Kind, "Policy"))
 	return strings.Join([]string{"belay-e2e", kind, policy.GetName()}, ":")
 }
 
@@ -59,18 +68,19 @@ func (c *Cluster) Condition(ctx context.Context, policy client.Object, condition
 	if err := c.Client.Get(ctx, client.ObjectKeyFromObject(policy), policy); err != nil {
 		return metav1.Condition{}, err
 	}
-	var (
-		conditions []metav1.Condition
-		observed   int64
-	)
-	switch p := policy.(type) {
-	case *v1alpha1.OwnershipPolicy:
-		conditions, observed = p.Status.Conditions, p.Status.ObservedGeneration
-	case *v1alpha1.TeardownPolicy:
-		conditions, observed = p.Status.Conditions, p.Status.ObservedGeneration
+	// Every kind of policy has these two fields.
+	var common struct {
+		Status struct {
+			ObservedGeneration int64
+			Conditions         []metav1.Condition
+		}
 	}
-	condition := meta.FindStatusCondition(conditions, conditionType)
-	if condition == nil || observed != policy.GetGeneration() {
+	encoded, err := json.Marshal(policy)
+	if err := errors.Join(err, json.Unmarshal(encoded, &common)); err != nil {
+		return metav1.Condition{}, err
+	}
+	condition := meta.FindStatusCondition(common.Status.Conditions, conditionType)
+	if condition == nil || common.Status.ObservedGeneration != policy.GetGeneration() {
 		return metav1.Condition{}, fmt.Errorf("policy %s has no %s condition for generation %d", policy.GetName(), conditionType, policy.GetGeneration())
 	}
 	return *condition, nil

@@ -57,7 +57,9 @@ func (c *Cluster) RightsFor(policy client.Object) ([]rbacv1.PolicyRule, error) {
 			}
 		}
 	default:
-		return nil, fmt.Errorf("%T is not a policy", policy)
+		if !IsPolicy(policy) {
+			return nil, fmt.Errorf("%T is not a policy", policy)
+		}
 	}
 	return rules, nil
 }

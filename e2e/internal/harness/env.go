@@ -46,7 +46,9 @@ type Env struct {
 	Proxy   *proxy.Proxy
 
 	site *site
-	mu   sync.Mutex
+	// local says that the test is skipped on an existing cluster, so the API server is on this machine.
+	local bool
+	mu    sync.Mutex
 	// policies and leftovers are removed after the test, in that order.
 	policies, leftovers []client.Object
 }
@@ -70,6 +72,7 @@ func newEnv(t *testing.T, s *site) *Env {
 }
 
 func (e *Env) expose() {
+	e.local = true
 	e.Belay, e.Plane, e.Service = e.site.belay, e.site.plane, e.site.service
 	if e.Service != nil {
 		e.Proxy = e.Service.Proxy
@@ -113,7 +116,7 @@ func (e *Env) DeleteLater(objs ...client.Object) {
 	defer e.mu.Unlock()
 	for _, obj := range objs {
 		switch {
-		case isPolicy(obj):
+		case cluster.IsPolicy(obj):
 			e.policies = append(e.policies, obj)
 		case obj.GetNamespace() == "":
 			e.leftovers = append(e.leftovers, obj)
@@ -124,7 +127,7 @@ func (e *Env) DeleteLater(objs ...client.Object) {
 // restore undoes what a test may have done to an exclusive cluster.
 func (e *Env) restore() bool {
 	ctx := context.Background()
-	errs := []error{e.site.crashed()}
+	errs := []error{e.site.health()}
 	if e.Proxy != nil {
 		e.Proxy.Clear()
 		errs = append(errs, e.Plane.StartAPIServer(ctx), e.Plane.StartControllerManager(ctx))
@@ -134,7 +137,7 @@ func (e *Env) restore() bool {
 
 func (e *Env) tidy() bool {
 	ctx := context.Background()
-	if !e.report(e.site.crashed()) {
+	if !e.report(e.site.health()) {
 		return false
 	}
 	var errs []error

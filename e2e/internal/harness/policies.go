@@ -87,11 +87,3 @@ func (e *Env) Bound(owner client.Object, children ...client.Object) {
 	}
 	e.Eventually(e.Live(owner)).Should(HaveFinalizer(v1alpha1.FinalizerCascade))
 }
-
-func isPolicy(obj client.Object) bool {
-	switch obj.(type) {
-	case *v1alpha1.OwnershipPolicy, *v1alpha1.TeardownPolicy:
-		return true
-	}
-	return false
-}

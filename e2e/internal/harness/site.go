@@ -8,7 +8,6 @@ import (
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/plane"
-	"belay.dev/belay/e2e/internal/programs"
 	"belay.dev/belay/e2e/internal/service"
 )
 
@@ -24,7 +23,8 @@ type site struct {
 func startSite(options Options) (*site, error) {
 	ctx := context.Background()
 	if !options.NoBelay {
-		if _, err := programs.Belay(ctx); err != nil {
+		options.Belay.Race = !options.PlainBuild
+		if _, err := options.Belay.Binary(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -63,8 +63,8 @@ func connectSite(kubeconfig string) (*site, error) {
 	return &site{cluster: c, belay: deployment}, c.InstallStockKinds(ctx)
 }
 
-// crashed reports a replica that ended by itself, which no test should survive.
-func (s *site) crashed() error {
+// health reports a replica that ended by itself or had a data race, which no test should survive.
+func (s *site) health() error {
 	if s.service == nil {
 		return nil
 	}
@@ -73,7 +73,7 @@ func (s *site) crashed() error {
 			return fmt.Errorf("belay ended by itself; see %s", r.Log)
 		}
 	}
-	return nil
+	return s.service.DataRaces()
 }
 
 func (s *site) close(keepLogs bool) error {
@@ -83,6 +83,9 @@ func (s *site) close(keepLogs bool) error {
 	s.closed = true
 	if s.service != nil {
 		s.service.Close()
+		if err := s.service.DataRaces(); err != nil {
+			return errors.Join(err, s.plane.Stop())
+		}
 	}
 	if keepLogs || os.Getenv("BELAY_E2E_LOGS") != "" {
 		return s.plane.Stop()

@@ -7,6 +7,7 @@ func (e *Env) Run(name string, test func(*Env)) {
 	e.T.Run(name, func(t *testing.T) {
 		t.Parallel()
 		sub := newEnv(t, e.site)
+		sub.local = e.local
 		t.Cleanup(func() { sub.tidy() })
 		test(sub)
 	})

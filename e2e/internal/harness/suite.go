@@ -60,6 +60,8 @@ type Options struct {
 	NoBelay bool
 	// Stopped installs Belay but leaves starting it to the test.
 	Stopped bool
+	// PlainBuild runs Belay without the race detector, which multiplies its memory. It is for tests of memory.
+	PlainBuild bool
 }
 
 // Shared runs the test in parallel with others on one cluster. The test must
@@ -76,12 +78,13 @@ func Shared(t *testing.T) *Env {
 	return e
 }
 
-// SharedLocal is Shared for a test whose loopback servers the API server must
-// reach. It skips the test on an external cluster.
+// SharedLocal is Shared for a test that calls Env.Serve. It skips the test on an external cluster.
 func SharedLocal(t *testing.T) *Env {
 	t.Helper()
 	skipIfExternal(t, "an API server on this machine")
-	return Shared(t)
+	e := Shared(t)
+	e.local = true
+	return e
 }
 
 // Exclusive lends the test a cluster that no other test uses meanwhile, so it
@@ -91,7 +94,10 @@ func SharedLocal(t *testing.T) *Env {
 func Exclusive(t *testing.T) *Env {
 	t.Helper()
 	if externalKubeconfig() == "" {
-		return Proxied(t)
+		// The test must do with what it would get on an existing cluster.
+		e := Proxied(t)
+		e.local = false
+		return e
 	}
 	s, err := sharedSite()
 	if err != nil {

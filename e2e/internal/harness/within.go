@@ -6,5 +6,6 @@ import "testing"
 func (e *Env) Within(t *testing.T) *Env {
 	inner := newEnv(t, e.site)
 	inner.expose()
+	inner.local = e.local
 	return inner
 }

@@ -18,7 +18,8 @@ import (
 
 var controllers = []string{
 	"namespace", "garbagecollector", "serviceaccount", "serviceaccount-token", "root-ca-cert-publisher",
-	"clusterrole-aggregation", "pvc-protection", "pv-protection", "resourcequota", "deployment", "replicaset", "job",
+	"clusterrole-aggregation", "pvc-protection", "pv-protection", "persistentvolume-binder", "resourcequota",
+	"deployment", "replicaset", "statefulset", "job",
 }
 
 func (p *Plane) run(ctx context.Context, program programs.Program, extra []string, flags ...string) (*process.Process, error) {

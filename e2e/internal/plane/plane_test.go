@@ -4,7 +4,9 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
@@ -26,4 +28,22 @@ func TestPlaneKeepsItsDataAndRBACOverAnAPIServerRestart(t *testing.T) {
 	e.Refresh(before)
 	e.Expect(tenant.Client.Create(e.Ctx, harness.ConfigMap(ns, "allowed"))).To(Succeed())
 	e.Expect(tenant.Client.Create(e.Ctx, harness.Secret(ns, "refused"))).To(MatchError(apierrors.IsForbidden, "IsForbidden"))
+}
+
+func TestAStatefulSetGetsClaimsThatItsPodsKeep(t *testing.T) {
+	e := harness.Own(t, harness.Options{NoBelay: true})
+	ns := e.Namespace().Name
+	set := cluster.StatefulSet(ns, "db", 2)
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "db-1"}}
+	used := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "data-db-1"}}
+	left := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "data-db-0"}}
+	e.Create(set)
+	e.Eventually(e.Live(pod)).ShouldNot(BeNil())
+
+	e.Delete(used)
+	e.Consistently(e.Live(used)).Should(harness.HaveFinalizer("kubernetes.io/pvc-protection"))
+	e.Delete(set)
+
+	e.Gone(pod, used)
+	e.Stays(left)
 }

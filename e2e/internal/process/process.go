@@ -24,13 +24,18 @@ type Process struct {
 
 // Start runs a program and appends its output to the file log.
 func Start(log, program string, args ...string) (*Process, error) {
+	return StartCommand(log, exec.Command(program, args...))
+}
+
+// StartCommand is Start for a command that needs more than arguments, such as an environment.
+func StartCommand(log string, cmd *exec.Cmd) (*Process, error) {
 	out, err := os.OpenFile(log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = out.Close() }()
 
-	p := &Process{cmd: exec.Command(program, args...), log: log, done: make(chan struct{})}
+	p := &Process{cmd: cmd, log: log, done: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = out, out, tiedToParent()
 	started := make(chan error)
 	go func() {
@@ -72,7 +77,8 @@ func (p *Process) Stop(grace time.Duration) error {
 	if !p.Running() {
 		return nil
 	}
-	_ = p.cmd.Process.Signal(syscall.SIGTERM)
+	p.signal(syscall.SIGTERM)
+	p.Resume()
 	select {
 	case <-p.done:
 		if p.err != nil {
@@ -90,6 +96,18 @@ func (p *Process) Kill() {
 	if p.Running() {
 		_ = p.cmd.Process.Kill()
 		<-p.done
+	}
+}
+
+// Pause freezes the process, as a stalled node would. Its connections stay open.
+func (p *Process) Pause() { p.signal(syscall.SIGSTOP) }
+
+// Resume lets a paused process go on. It does nothing to any other.
+func (p *Process) Resume() { p.signal(syscall.SIGCONT) }
+
+func (p *Process) signal(signal os.Signal) {
+	if p.Running() {
+		_ = p.cmd.Process.Signal(signal)
 	}
 }
 

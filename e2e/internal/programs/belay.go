@@ -23,14 +23,19 @@ func Root() (string, error) {
 	return "", errors.New("run this inside Belay's checkout")
 }
 
-var built struct {
+var built = struct {
 	sync.Mutex
-	path string
-}
+	paths map[string]string
+}{paths: map[string]string{}}
 
 // Belay returns $BELAY_BIN, or else brings bin/e2e/belay up to date with the
 // checkout, once in each process.
-func Belay(ctx context.Context) (string, error) {
+func Belay(ctx context.Context) (string, error) { return buildBelay(ctx, "belay") }
+
+// RaceBelay is Belay with the race detector, as bin/e2e/belay-race.
+func RaceBelay(ctx context.Context) (string, error) { return buildBelay(ctx, "belay-race", "-race") }
+
+func buildBelay(ctx context.Context, name string, flags ...string) (string, error) {
 	if path := os.Getenv("BELAY_BIN"); path != "" {
 		if !executable(path) {
 			return "", fmt.Errorf("BELAY_BIN=%s is not a program; give an absolute path", path)
@@ -39,19 +44,19 @@ func Belay(ctx context.Context) (string, error) {
 	}
 	built.Lock()
 	defer built.Unlock()
-	if built.path != "" {
-		return built.path, nil
+	if path := built.paths[name]; path != "" {
+		return path, nil
 	}
 	root, err := Root()
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(root, "bin", "e2e", "belay")
-	err = locked(ctx, "belay", func() error {
+	path := filepath.Join(root, "bin", "e2e", name)
+	err = locked(ctx, name, func() error {
 		// go build skips the link if its output is up to date, but writes the
 		// output in place. Building beside it keeps other processes from starting half a file.
 		staged := path + ".staged"
-		if err := goBuild(ctx, "belay", root, "-buildvcs=false", "-ldflags", "-s -w", "-o", staged, "./cmd/belay"); err != nil {
+		if err := goBuild(ctx, name, root, append(flags, "-buildvcs=false", "-ldflags", "-s -w", "-o", staged, "./cmd/belay")...); err != nil {
 			return err
 		}
 		link := path + ".link"
@@ -65,6 +70,6 @@ func Belay(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	built.path = path
+	built.paths[name] = path
 	return path, nil
 }

@@ -43,7 +43,7 @@ func Install(ctx context.Context, admin *cluster.Cluster, local bool) (*cluster.
 	if err != nil {
 		return nil, err
 	}
-	rules := baseRules()
+	rules := baseRules(crds)
 	if local {
 		own := cluster.Rule(apiextensionsv1.GroupName, "customresourcedefinitions", "create", "patch")
 		for _, crd := range crds {
@@ -84,7 +84,11 @@ func Install(ctx context.Context, admin *cluster.Cluster, local bool) (*cluster.
 	return admin.AsServiceAccount(ctx, account)
 }
 
-func baseRules() []rbacv1.PolicyRule {
+func baseRules(crds []*apiextensionsv1.CustomResourceDefinition) []rbacv1.PolicyRule {
+	policies := rbacv1.PolicyRule{APIGroups: []string{"belay.dev"}, Verbs: []string{"patch"}}
+	for _, crd := range crds {
+		policies.Resources = append(policies.Resources, crd.Spec.Names.Plural, crd.Spec.Names.Plural+"/status")
+	}
 	configurations := func(verb string) rbacv1.PolicyRule {
 		return rbacv1.PolicyRule{
 			APIGroups: []string{admissionregistrationv1.GroupName},
@@ -96,11 +100,7 @@ func baseRules() []rbacv1.PolicyRule {
 		cluster.Rule("*", "*", "get", "list", "watch"),
 		configurations("create"),
 		named(configurations("update"), "belay"),
-		{
-			APIGroups: []string{"belay.dev"},
-			Resources: []string{"ownershippolicies", "ownershippolicies/status", "teardownpolicies", "teardownpolicies/status"},
-			Verbs:     []string{"patch"},
-		},
+		policies,
 		cluster.Rule("belay.dev", "ownershippolicies", "update"),
 		cluster.Rule("", "namespaces", "patch"),
 		cluster.Rule("events.k8s.io", "events", "create", "patch"),

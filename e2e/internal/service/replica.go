@@ -2,8 +2,13 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,9 +18,9 @@ import (
 
 // Replica is one belay serve process. Its addresses and log outlast a restart.
 type Replica struct {
-	// Binary and Flags may be changed between runs.
-	Binary string
-	Flags  []string
+	// Binary, Flags and Env may be changed between runs. Env adds to this process's environment.
+	Binary     string
+	Flags, Env []string
 	// Log is the file that receives its output.
 	Log string
 
@@ -41,14 +46,17 @@ func (r *Replica) Launch() (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.process.Running() {
-		r.process, err = process.Start(r.Log, r.Binary, append([]string{"serve"}, r.Flags...)...)
+		cmd := exec.Command(r.Binary, append([]string{"serve"}, r.Flags...)...)
+		cmd.Env = slices.Concat(os.Environ(), []string{fmt.Sprintf("GORACE=log_path=%q atexit_sleep_ms=0", r.raceReports())}, r.Env)
+		r.process, err = process.StartCommand(r.Log, cmd)
 		r.meant = err == nil
 	}
 	return err
 }
 
-// Start launches the process and waits until it is ready.
+// Start launches or resumes the process and waits until it is ready.
 func (r *Replica) Start(ctx context.Context) error {
+	r.Resume()
 	if err := r.Launch(); err != nil {
 		return err
 	}
@@ -77,6 +85,25 @@ func (r *Replica) Stop() error { return r.dismiss().Stop(time.Minute) }
 
 // Kill sends SIGKILL and waits.
 func (r *Replica) Kill() { r.dismiss().Kill() }
+
+// Pause freezes the process with SIGSTOP. Its connections stay open, and calls to its webhooks time out.
+func (r *Replica) Pause() { r.current().Pause() }
+
+// Resume lets a paused process go on.
+func (r *Replica) Resume() { r.current().Resume() }
+
+// raceReports is the start of the names of the files that the race detector writes, one for each process that had a race.
+func (r *Replica) raceReports() string { return r.Log + ".race" }
+
+// DataRaces returns what the race detector has reported in any run of this replica, as an error.
+func (r *Replica) DataRaces() error {
+	files, err := filepath.Glob(r.raceReports() + ".*")
+	if err != nil || len(files) == 0 {
+		return err
+	}
+	report, err := os.ReadFile(files[0])
+	return errors.Join(err, fmt.Errorf("belay has a data race; %s begins:\n%.4000s", files[0], report))
+}
 
 // Running reports whether the process is alive.
 func (r *Replica) Running() bool { return r.current().Running() }

@@ -33,10 +33,20 @@ type Options struct {
 	Local bool
 	// Proxy puts a fault proxy between Belay and the API server.
 	Proxy bool
+	// Race runs a build with the race detector, unless $BELAY_BIN names a program. Service.DataRaces has its reports.
+	Race bool
 	// CertDir holds tls.crt, tls.key and ca.crt, for 127.0.0.1. The default is a new self-signed set.
 	CertDir string
 	// Flags come after the defaults and so override them.
 	Flags []string
+}
+
+// Binary returns the program that the options ask for, which it builds if need be.
+func (o Options) Binary(ctx context.Context) (string, error) {
+	if o.Race {
+		return programs.RaceBelay(ctx)
+	}
+	return programs.Belay(ctx)
 }
 
 // Service is a set of Belay's replicas.
@@ -57,7 +67,7 @@ func New(ctx context.Context, admin *cluster.Cluster, dir string, options Option
 	if options.Local && options.Replicas > 1 {
 		return nil, errors.New("belay serve --local elects no leader, so it can't have several replicas")
 	}
-	binary, err := programs.Belay(ctx)
+	binary, err := options.Binary(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -170,6 +180,29 @@ func (s *Service) Kill(context.Context) error {
 		r.Kill()
 	}
 	return nil
+}
+
+// Pause freezes every replica until Resume or Start.
+func (s *Service) Pause() {
+	for _, r := range s.Replicas {
+		r.Pause()
+	}
+}
+
+// Resume lets the paused replicas go on.
+func (s *Service) Resume() {
+	for _, r := range s.Replicas {
+		r.Resume()
+	}
+}
+
+// DataRaces returns what the race detector has reported so far, as an error.
+func (s *Service) DataRaces() error {
+	var errs []error
+	for _, r := range s.Replicas {
+		errs = append(errs, r.DataRaces())
+	}
+	return errors.Join(errs...)
 }
 
 // Close kills the replicas and stops the proxy.
