@@ -12,15 +12,14 @@ import (
 	"belay.dev/belay/internal/metrics"
 )
 
-// maxBody is above the largest review that an API server sends: two objects of
-// 3 MiB, each of whose bytes JSON may write as six.
-const maxBody = 40 << 20
-
-// measured lets a handler say how its review ended.
+// measured carries the result of a review from its handler out to the metrics.
 type measured struct {
 	http.ResponseWriter
 	result string
 }
+
+// Unwrap lets an http.ResponseController reach the connection.
+func (m *measured) Unwrap() http.ResponseWriter { return m.ResponseWriter }
 
 func measure(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -44,27 +43,12 @@ func (h *handlers) recoverPanic(next http.Handler) http.Handler {
 	})
 }
 
-func requireJSON(next http.Handler) http.Handler {
+func (h *handlers) requireJSON(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); media != "application/json" {
-			http.Error(w, fmt.Sprintf("the Content-Type must be application/json, not %.60q", media), http.StatusUnsupportedMediaType)
+			h.fail(w, r, http.StatusUnsupportedMediaType, fmt.Errorf("the Content-Type must be application/json, not %.60q", media))
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
-}
-
-func limitBody(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.ContentLength > maxBody {
-			refuseSize(w)
-			return
-		}
-		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
-		next.ServeHTTP(w, r)
-	})
-}
-
-func refuseSize(w http.ResponseWriter) {
-	http.Error(w, fmt.Sprintf("the body is over the limit of %d MiB", maxBody>>20), http.StatusRequestEntityTooLarge)
 }

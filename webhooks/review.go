@@ -1,79 +1,31 @@
 package webhooks
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/time/rate"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	kjson "k8s.io/apimachinery/pkg/util/json"
-
-	"belay.dev/belay/policy"
 )
 
 // lookupBudget leaves time to answer before the API server gives up on a webhook.
 const lookupBudget = 2 * time.Second
 
-var reviewType = metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"}
-
-// request is the part of an admission request that the handlers read. Decoding
-// it skips over the objects' bodies, which can be large and secret.
-type request struct {
-	UID      types.UID               `json:"uid"`
-	Kind     metav1.GroupVersionKind `json:"kind"`
-	Name     string                  `json:"name"`
-	UserInfo struct {
-		Username string `json:"username"`
-	} `json:"userInfo"`
-	Object    *object `json:"object"`
-	OldObject *object `json:"oldObject"`
-
-	body []byte
-}
-
-type object struct {
-	Metadata struct {
-		metav1.ObjectMeta `json:",inline"`
-		ManagedFields     skipped `json:"managedFields"`
-	} `json:"metadata"`
-}
-
-type skipped struct{}
-
-func (*skipped) UnmarshalJSON([]byte) error { return nil }
-
-func (r *request) view(o *object) *policy.Object {
-	if o == nil {
-		return nil
-	}
-	return policy.NewObject(schema.GroupKind{Group: r.Kind.Group, Kind: r.Kind.Kind}, &o.Metadata.ObjectMeta)
-}
-
-// whole decodes the request's objects in full.
-func whole[T any](r *request) (object, old *T, err error) {
-	var review struct {
-		Request struct {
-			Object    *T `json:"object"`
-			OldObject *T `json:"oldObject"`
-		} `json:"request"`
-	}
-	err = kjson.Unmarshal(r.body, &review)
-	return review.Request.Object, review.Request.OldObject, err
-}
-
 // malformed is a review that no API server would send.
 type malformed string
 
 func (m malformed) Error() string { return string(m) }
+
+// tooLarge is a review past one of the limits on size.
+type tooLarge string
+
+func (t tooLarge) Error() string { return string(t) }
 
 // answer allows a request, unless it has a refusal.
 type answer struct {
@@ -88,25 +40,48 @@ func refuse(message string) answer {
 
 func (h *handlers) review(handle handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		req, err := decode(r)
-		var a answer
-		if err == nil {
+		err := h.memory.receive(w, r, func(req *request) error {
 			ctx, cancel := context.WithTimeout(r.Context(), lookupBudget)
 			defer cancel()
-			a, err = h.answer(ctx, handle, req)
-		}
+			a, err := h.answer(ctx, handle, req)
+			if err == nil {
+				h.respond(w, req, a)
+			}
+			return err
+		})
 		switch {
-		case errors.As(err, new(*http.MaxBytesError)):
-			refuseSize(w)
+		case errors.As(err, new(tooLarge)):
+			h.fail(w, r, http.StatusRequestEntityTooLarge, err)
 		case errors.As(err, new(malformed)):
-			http.Error(w, err.Error(), http.StatusBadRequest)
+			h.fail(w, r, http.StatusBadRequest, err)
 		case err != nil:
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		default:
-			h.respond(w, req, a)
+			h.fail(w, r, http.StatusServiceUnavailable, err)
 		}
 	})
 }
+
+// fail answers with an HTTP error and logs it. The API server passes over such an
+// error at a webhook that fails open, so the log is the only place where it shows.
+func (h *handlers) fail(w http.ResponseWriter, r *http.Request, status int, err error) {
+	cause := shorten(err.Error())
+	if h.failures.limiter.Allow() {
+		h.log.Error(errors.New(cause), "A review got no answer", "path", r.URL.Path, "status", status, "client", r.RemoteAddr, "unlogged", h.failures.unlogged.Swap(0))
+	} else {
+		h.failures.unlogged.Add(1)
+	}
+	http.Error(w, cause, status)
+}
+
+// failures keeps a flood of bad requests from filling the log. The next line that is logged counts those that were not.
+type failures struct {
+	limiter  *rate.Limiter
+	unlogged atomic.Int64
+}
+
+func newFailures() *failures { return &failures{limiter: rate.NewLimiter(1, 100)} }
+
+// shorten cuts a message that may quote something of any length from the review.
+func shorten(message string) string { return fmt.Sprintf("%.1000s", message) }
 
 func (h *handlers) answer(ctx context.Context, handle handler, req *request) (answer, error) {
 	// The server is up a moment before the policies are read.
@@ -118,31 +93,6 @@ func (h *handlers) answer(ctx context.Context, handle handler, req *request) (an
 	}
 }
 
-// lenient reads what encoding/json would. The second version is used as it makes one pass and not two.
-var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
-func decode(r *http.Request) (*request, error) {
-	// The length is only the sender's word, so it reserves no more than an ordinary review needs.
-	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 1<<20)+bytes.MinRead))
-	if _, err := body.ReadFrom(r.Body); err != nil {
-		return nil, fmt.Errorf("reading the body: %w", err)
-	}
-	var review struct {
-		metav1.TypeMeta `json:",inline"`
-		Request         *request `json:"request"`
-	}
-	switch err := jsonv2.Unmarshal(body.Bytes(), &review, lenient); {
-	case err != nil:
-		return nil, malformed("the body is not an AdmissionReview: " + err.Error())
-	case review.TypeMeta != reviewType:
-		return nil, malformed(fmt.Sprintf("the body is not an AdmissionReview of %s, but %.60q of %.60q", reviewType.APIVersion, review.Kind, review.APIVersion))
-	case review.Request == nil || review.Request.UID == "":
-		return nil, malformed("the AdmissionReview has no request with a uid")
-	}
-	review.Request.body = body.Bytes()
-	return review.Request, nil
-}
-
 func (h *handlers) respond(w http.ResponseWriter, req *request, a answer) {
 	// The API server cuts warnings short once they pass 4 KiB in all.
 	const maxWarnings = 8
@@ -151,7 +101,7 @@ func (h *handlers) respond(w http.ResponseWriter, req *request, a answer) {
 	}
 	response, result := &admissionv1.AdmissionResponse{UID: req.UID, Allowed: a.refusal == nil, Result: a.refusal}, "allowed"
 	for _, warning := range a.warnings {
-		response.Warnings = append(response.Warnings, "belay: "+warning)
+		response.Warnings = append(response.Warnings, "belay: "+shorten(warning))
 	}
 	var err error
 	if a.refusal != nil {

@@ -17,6 +17,9 @@ import (
 type handlers struct {
 	inv *inventory.Inventory
 	log logr.Logger
+
+	memory   *memory
+	failures *failures
 }
 
 // handler answers one review. An error is no answer, and leaves the outcome to the webhook's failurePolicy.
@@ -38,10 +41,11 @@ func NewRouter(inv *inventory.Inventory, log logr.Logger) http.Handler {
 }
 
 func (h *handlers) router(routes map[string]handler) *mux.Router {
+	h.memory, h.failures = newMemory(), newFailures()
 	router := mux.NewRouter()
 	for route, handle := range routes {
 		router.Handle(route, h.review(handle)).Methods(http.MethodPost).Name(path.Base(route))
 	}
-	router.Use(measure, h.recoverPanic, requireJSON, limitBody)
+	router.Use(measure, h.recoverPanic, h.requireJSON)
 	return router
 }
