@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"belay.dev/belay/internal/version"
 )
 
 // exitError ends the program with a documented exit code. A nil cause prints nothing.
@@ -27,9 +29,11 @@ func newRootCommand(program string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "belay",
 		Short:         "Make deletion in Kubernetes finish",
+		Version:       version.Get().String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.SetVersionTemplate("belay {{.Version}}\n")
 	if strings.HasPrefix(filepath.Base(program), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl belay"}
 	}
