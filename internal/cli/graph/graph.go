@@ -1,6 +1,6 @@
-// Package family finds an object's owners and children, by Belay's claims and by
-// native ownerReferences. What a claim means it asks of package policy.
-package family
+// Package graph is a cluster's graph of owners and children, by Belay's claims and
+// by native ownerReferences. It reads the objects, and leaves every decision to package policy.
+package graph
 
 import (
 	"context"
@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/internal/cli/scan"
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
@@ -23,28 +22,24 @@ import (
 // Graph is a cluster's policies and the objects that they concern, read once.
 type Graph struct {
 	*inventory.View
-	API *kube.Client
-	// Unsure says why the policies may be read otherwise than the service reads them, or is nil.
+	// Unsure is set if the policies, or the name of Belay's own namespace, could not be read.
+	// The service may then decide differently, so nothing may be deleted on this graph's word.
 	Unsure error
 
-	client *scan.Client
+	client *kube.Reader
 	// scopes holds each namespace that was listed; under the empty name, the whole cluster.
 	scopes map[string]*scope
 }
 
 // Load reads the cluster's policies, lets edit change them if it is not nil, and
 // lists the kinds that they name. What can't be read becomes a blind spot.
-func Load(ctx context.Context, c *scan.Client, edit func(*policy.Input)) (*Graph, error) {
-	api, err := kube.NewClient(c.Config)
-	if err != nil {
-		return nil, err
-	}
+func Load(ctx context.Context, c *kube.Reader, edit func(*policy.Input)) (*Graph, error) {
 	in, unsure := Policies(ctx, c)
-	g := &Graph{API: api, Unsure: unsure, client: c, scopes: map[string]*scope{}}
+	g := &Graph{Unsure: unsure, client: c, scopes: map[string]*scope{}}
 	if edit != nil {
 		edit(&in)
 	}
-	inv, err := inventory.Load(ctx, api, in)
+	inv, err := inventory.Load(ctx, c.API, in)
 	if err != nil {
 		return nil, err
 	}
@@ -65,28 +60,24 @@ func (g *Graph) resource(gk schema.GroupKind) string {
 }
 
 // Installed says whether the cluster has Belay's CRDs.
-func Installed(c *scan.Client) bool {
+func Installed(c *kube.Reader) bool {
 	_, served := c.Kind(v1alpha1.GroupVersion.WithKind("OwnershipPolicy").GroupKind())
 	return served
 }
 
 // Policies reads the policies and Belay's own namespace. An error is also noted as a blind spot.
-func Policies(ctx context.Context, c *scan.Client) (in policy.Input, err error) {
+func Policies(ctx context.Context, c *kube.Reader) (in policy.Input, err error) {
 	if !Installed(c) {
 		return in, nil
 	}
-	api, err := kube.NewClient(c.Config)
-	if err == nil {
-		in, err = api.Policies(ctx)
-	}
-	if err != nil {
+	if in, err = c.API.Policies(ctx); err != nil {
 		c.Note("Belay's policies", err)
 		return in, err
 	}
-	// That namespace owns the webhook configurations.
+	// Belay's namespace is the owner of its webhook configurations.
 	kind, _ := c.Kind(schema.GroupKind{Group: admissionregistrationv1.GroupName, Kind: "ValidatingWebhookConfiguration"})
 	configuration, err := c.Get(ctx, kind, "", "belay")
-	if scan.Gone(err) {
+	if kube.Absent(err) {
 		return in, nil
 	} else if err != nil {
 		c.Note(kind.Resource(), err)
@@ -100,7 +91,8 @@ func Policies(ctx context.Context, c *scan.Client) (in policy.Input, err error) 
 	return in, nil
 }
 
-// Claims gives a child's claims as Belay would now record them, or, for a kind that no policy in sight names, as it did.
+// Claims gives a child's claims as Belay would record them now. If no policy that
+// the user can read names the child's kind, it gives the claims that are stored on the child.
 func (g *Graph) Claims(child *policy.Object) []policy.Claim {
 	if len(g.Set.AsChild(child.Kind)) == 0 {
 		stored, _ := policy.ReadBinding(child)
@@ -111,7 +103,7 @@ func (g *Graph) Claims(child *policy.Object) []policy.Claim {
 	}
 	d, err := g.Set.Decide(child, g.View, policy.Circumstances{Now: time.Now()})
 	if err != nil {
-		g.client.Note("the claims of "+Ref(child.Ref).String(), err)
+		g.client.Note("the claims of "+kube.RefTo(child.Ref).String(), err)
 	}
 	return d.Claims
 }
@@ -141,25 +133,17 @@ func (g *Graph) Find(ctx context.Context, ref policy.Ref, uid types.UID) (o *pol
 	}
 	found, err := g.client.Get(ctx, kind, ref.Namespace, ref.Name)
 	switch {
-	case scan.Gone(err) || err == nil && uid != "" && found.UID != uid:
+	case kube.Absent(err) || err == nil && uid != "" && found.UID != uid:
 		return nil, true
 	case err != nil:
-		g.client.Note(Ref(ref).String(), err)
+		g.client.Note(kube.RefTo(ref).String(), err)
 		return nil, false
 	}
-	return Object(found), true
-}
-
-// Object converts an object for package policy.
-func Object(o *scan.Object) *policy.Object { return policy.NewObject(o.Kind.GroupKind, &o.ObjectMeta) }
-
-// Ref converts a name for a report.
-func Ref(r policy.Ref) scan.Ref {
-	return scan.Ref{Group: r.Kind.Group, Kind: r.Kind.Kind, Namespace: r.Namespace, Name: r.Name}
+	return &found.Object, true
 }
 
 // Sorted orders objects by namespace, kind and name.
 func Sorted(objects []*policy.Object) []*policy.Object {
-	slices.SortFunc(objects, func(a, b *policy.Object) int { return Ref(a.Ref).Compare(Ref(b.Ref)) })
+	slices.SortFunc(objects, func(a, b *policy.Object) int { return kube.RefTo(a.Ref).Compare(kube.RefTo(b.Ref)) })
 	return objects
 }

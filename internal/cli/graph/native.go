@@ -1,4 +1,4 @@
-package family
+package graph
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
@@ -21,11 +21,11 @@ type scope struct {
 	byNamespace map[string][]*policy.Object
 	// referring and claimed index objects by the UIDs in their ownerReferences and in their bindings.
 	referring, claimed map[types.UID][]*policy.Object
-	failures           []scan.Failure
+	failures           []kube.Failure
 }
 
-// scopeOf lists the first namespace that is asked for alone, since most families
-// live in one. After that, one list of the whole cluster is cheaper than many.
+// scopeOf lists the first namespace that is asked for alone, since most owners
+// and their children share one. After that, one list of the whole cluster is cheaper than many.
 func (g *Graph) scopeOf(ctx context.Context, namespace string) *scope {
 	if s := g.scopes[namespace]; s != nil {
 		return s
@@ -34,7 +34,7 @@ func (g *Graph) scopeOf(ctx context.Context, namespace string) *scope {
 		return g.list(ctx, namespace)
 	}
 	whole := g.scopeOf(ctx, "")
-	if slices.ContainsFunc(whole.failures, func(f scan.Failure) bool { return f.Kind.Namespaced && apierrors.IsForbidden(f.Err) }) {
+	if slices.ContainsFunc(whole.failures, func(f kube.Failure) bool { return f.Kind.Namespaced && apierrors.IsForbidden(f.Err) }) {
 		// The user may have rights in that namespace which they lack across the cluster.
 		return g.list(ctx, namespace)
 	}
@@ -48,15 +48,16 @@ func (g *Graph) list(ctx context.Context, namespace string) *scope {
 	}
 	g.client.NoteUndiscovered()
 	// Events are many, and own nothing.
-	kinds := slices.DeleteFunc(g.client.Kinds(), func(k scan.Kind) bool { return k.GroupKind == schema.GroupKind{Kind: "Event"} })
-	var objects []*scan.Object
-	objects, s.failures = g.client.List(ctx, scan.Query{Namespace: namespace, Kinds: kinds, Keep: func(o *scan.Object) bool {
+	kinds := slices.DeleteFunc(g.client.Kinds(), func(k kube.Kind) bool { return k.GroupKind == schema.GroupKind{Kind: "Event"} })
+	var objects []*kube.Object
+	objects, s.failures = g.client.List(ctx, kube.Query{Namespace: namespace, Kinds: kinds, Keep: func(o *kube.Object) bool {
 		o.ManagedFields = nil
 		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 		return true
 	}})
 	for _, listed := range objects {
-		o := Object(listed)
+		// A copy lets the rest of what was listed be freed.
+		o := new(listed.Object)
 		s.byUID[o.UID], s.byNamespace[o.Namespace] = o, append(s.byNamespace[o.Namespace], o)
 		for _, owner := range o.OwnerReferences {
 			s.referring[owner.UID] = append(s.referring[owner.UID], o)
@@ -95,8 +96,9 @@ func (g *Graph) Survey(ctx context.Context, namespace string) policy.Survey {
 	return policy.Survey{Objects: s.byNamespace[namespace], Blind: Blind(g.client, s.failures)}
 }
 
-// Blind lists what the service can't list either. A lack of rights is only the user's.
-func Blind(c *scan.Client, failures []scan.Failure) []policy.BlindSpot {
+// Blind picks the failures that the service would meet too. It leaves out those that
+// come of the user's rights, since the service has its own.
+func Blind(c *kube.Reader, failures []kube.Failure) []policy.BlindSpot {
 	var blind []policy.BlindSpot
 	for _, f := range failures {
 		if f.Kind.Namespaced && !apierrors.IsForbidden(f.Err) {
@@ -104,7 +106,7 @@ func Blind(c *scan.Client, failures []scan.Failure) []policy.BlindSpot {
 		}
 	}
 	for _, gv := range c.Undiscovered() {
-		blind = append(blind, policy.BlindSpot{Kind: schema.GroupKind{Group: gv.Group}, Err: errors.New(scan.DownAPI(gv).Reason)})
+		blind = append(blind, policy.BlindSpot{Kind: schema.GroupKind{Group: gv.Group}, Err: errors.New(kube.DownAPI(gv).Reason)})
 	}
 	return blind
 }
@@ -116,10 +118,10 @@ func (g *Graph) Instances(ctx context.Context, definition *policy.Object) []*pol
 		g.client.Note(definition.Name, err)
 		return nil
 	}
-	listed, _ := g.client.List(ctx, scan.Query{Kinds: []scan.Kind{kind}})
+	listed, _ := g.client.List(ctx, kube.Query{Kinds: []kube.Kind{kind}})
 	objects := make([]*policy.Object, len(listed))
 	for i, o := range listed {
-		objects[i] = Object(o)
+		objects[i] = &o.Object
 	}
 	return objects
 }

@@ -32,7 +32,7 @@ func (l *List) Deletable() ([]*Orphan, error) {
 
 // Delete decides about each child again, by live reads, and deletes it only as it was listed.
 func (l *List) Delete(ctx context.Context, chosen []*Orphan, p *display.Printer) error {
-	writer, failed := write.New(l.graph.API, concurrency), 0
+	writer, failed := write.New(l.api, concurrency), 0
 	for len(chosen) > 0 && ctx.Err() == nil {
 		size := 1
 		for size < min(concurrency, len(chosen)) && policy.Wave(chosen[size].child.Kind) == policy.Wave(chosen[0].child.Kind) {

@@ -1,5 +1,5 @@
-// Package orphans lists the children that have no living owner to answer for
-// them, and deletes, on request, those that package policy lets go.
+// Package orphans lists the children that are not bound to a living owner, and
+// deletes, on request, those that package policy lets go.
 package orphans
 
 import (
@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/family"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/cli/graph"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
@@ -19,16 +19,17 @@ var listed = []policy.State{policy.Pending, policy.Orphaned, policy.Copied, poli
 // List is the children that need someone's attention.
 type List struct {
 	Items      []*Orphan        `json:"items"`
-	BlindSpots []scan.BlindSpot `json:"blindSpots"`
+	BlindSpots []kube.BlindSpot `json:"blindSpots"`
 
-	graph *family.Graph
+	graph *graph.Graph
+	api   *kube.Client
 	// absent says what to print in place of an empty table.
 	absent string
 }
 
 // Orphan is one such child.
 type Orphan struct {
-	Object   scan.Ref     `json:"object"`
+	Object   kube.Ref     `json:"object"`
 	State    policy.State `json:"state"`
 	Reason   string       `json:"reason"`
 	Policies []string     `json:"policies"`
@@ -43,12 +44,12 @@ type Orphan struct {
 }
 
 // Find covers one namespace, or with an empty name the whole cluster.
-func Find(ctx context.Context, c *scan.Client, namespace string, olderThan time.Duration) (*List, error) {
-	g, err := family.Load(ctx, c, nil)
+func Find(ctx context.Context, c *kube.Reader, namespace string, olderThan time.Duration) (*List, error) {
+	g, err := graph.Load(ctx, c, nil)
 	if err != nil {
 		return nil, err
 	}
-	l := &List{Items: []*Orphan{}, graph: g, absent: "No orphans were found."}
+	l := &List{Items: []*Orphan{}, graph: g, api: c.API, absent: "No orphans were found."}
 	if namespace != "" {
 		l.absent = "No orphans were found in namespace " + namespace + ". -A looks in every namespace."
 	}
@@ -56,12 +57,12 @@ func Find(ctx context.Context, c *scan.Client, namespace string, olderThan time.
 		l.absent = "This cluster has no OwnershipPolicy, so nothing is a child."
 	}
 	children, _ := g.Involved()
-	for _, child := range family.Sorted(children) {
+	for _, child := range graph.Sorted(children) {
 		if namespace != "" && child.Namespace != namespace || child.Terminating() {
 			continue
 		}
 		if o, err := examine(g, child); err != nil {
-			c.Note("the claims of "+family.Ref(child.Ref).String(), err)
+			c.Note("the claims of "+kube.RefTo(child.Ref).String(), err)
 		} else if o != nil && (olderThan == 0 || time.Since(o.Since) >= olderThan) {
 			l.Items = append(l.Items, o)
 		}
@@ -70,7 +71,7 @@ func Find(ctx context.Context, c *scan.Client, namespace string, olderThan time.
 	return l, nil
 }
 
-func examine(g *family.Graph, child *policy.Object) (*Orphan, error) {
+func examine(g *graph.Graph, child *policy.Object) (*Orphan, error) {
 	now, audit := time.Now(), false
 	d, err := g.Set.Decide(child, g.View, policy.Circumstances{Now: now})
 	if err == nil && d.Standing("") == "" {
@@ -80,7 +81,7 @@ func examine(g *family.Graph, child *policy.Object) (*Orphan, error) {
 	if err != nil || !slices.Contains(listed, d.Standing("")) {
 		return nil, err
 	}
-	o := &Orphan{Object: family.Ref(child.Ref), State: d.Standing(""), Policies: d.Policies, Since: child.Created.UTC(), child: child}
+	o := &Orphan{Object: kube.RefTo(child.Ref), State: d.Standing(""), Policies: d.Policies, Since: child.Created.UTC(), child: child}
 	if o.State == policy.Unreadable {
 		o.Reason = d.Problems[0]
 		return o, nil

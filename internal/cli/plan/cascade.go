@@ -8,25 +8,26 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/internal/cli/family"
+	"belay.dev/belay/internal/cli/graph"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
-// patience outlasts any delay that a policy puts between an owner's going and its children's.
-const patience = time.Hour
+// afterAnyDelay moves the clock past any delay that a policy puts between an owner's deletion and its children's.
+const afterAnyDelay = 10 * 365 * 24 * time.Hour
 
-// cascade is Belay's cleanup controller: it carries out one wave, and asks again.
+// cascade plays Belay's cleanup controller: it carries out one wave of children, and then asks for the next.
 func (d *deletion) cascade(ctx context.Context, stage int, owner *policy.Object, handled map[types.UID]bool) int {
-	children := family.Sorted(d.graph.Children(owner))
+	children := graph.Sorted(d.graph.Children(owner))
 	last := stage - 1
 	for len(children) > 0 {
-		c := d.graph.Set.Cascade(owner, d.ofAll(children), d.future, d.now.Add(patience))
+		c := d.graph.Set.Cascade(owner, d.ofAll(children), d.future, d.now.Add(afterAnyDelay))
 		wave := nextWave(c, func(step policy.Step) bool {
 			return d.begun[step.Child.UID] || handled[step.Child.UID] && step.Decision.Action == policy.Stay
 		})
 		if len(wave) == 0 {
 			if c.Err != nil {
-				d.client.Note("some children of "+family.Ref(owner.Ref).String(), c.Err)
+				d.client.Note("some children of "+kube.RefTo(owner.Ref).String(), c.Err)
 			}
 			break
 		}
@@ -37,7 +38,7 @@ func (d *deletion) cascade(ctx context.Context, stage int, owner *policy.Object,
 				continue
 			}
 			d.changed[step.Child.UID] = step.Decision.Want
-			// A child that is only stamped now has its fate decided later.
+			// A child whose claim ends only after the owner has gone must be decided again then.
 			handled[step.Child.UID] = !slices.Contains(step.Decision.Deferred, owner.UID)
 			d.spare(last+1, step.Child, whySpared(owner, step.Decision), step.Decision.Keys)
 		}
@@ -61,15 +62,15 @@ func nextWave(c policy.Cascade, done func(policy.Step) bool) []policy.Step {
 func (d *deletion) passedOver(stage int, owner, child *policy.Object) {
 	when := policy.Circumstances{Now: d.now}
 	decision, _ := d.graph.Set.Decide(child, d.future, when)
-	if _, claimed := family.ClaimBy(owner, decision.Claims); claimed || len(decision.Problems) > 0 {
+	if _, claimed := graph.ClaimBy(owner, decision.Claims); claimed || len(decision.Problems) > 0 {
 		d.spare(stage, child, whySpared(owner, decision), nil)
-	} else if rehearsed, _ := d.graph.Set.Rehearsal().Decide(child, d.future, when); slices.Contains(rehearsed.Departing, owner.UID) {
+	} else if audited, _ := d.graph.Set.Rehearsal().Decide(child, d.future, when); slices.Contains(audited.Departing, owner.UID) {
 		d.spare(stage, child, "its policy is in Audit mode, or not in force", nil)
 	}
 }
 
 func whySpared(owner *policy.Object, d policy.Decision) string {
-	claim, _ := family.ClaimBy(owner, d.Claims)
+	claim, _ := graph.ClaimBy(owner, d.Claims)
 	switch {
 	case d.Reason != "":
 		return d.Reason

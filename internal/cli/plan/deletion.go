@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"belay.dev/belay/internal/cli/family"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/cli/graph"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
@@ -21,8 +21,8 @@ import (
 // begins, and return the last stage that it takes.
 type deletion struct {
 	*future
-	client *scan.Client
-	graph  *family.Graph
+	client *kube.Reader
+	graph  *graph.Graph
 	steps  map[types.UID]Step
 	begun  map[types.UID]bool
 }
@@ -35,8 +35,8 @@ type doomed struct {
 }
 
 // Deletion forecasts deleting an object, with orphan as under --cascade=orphan. The proposal may be nil.
-func Deletion(ctx context.Context, c *scan.Client, target *scan.Object, orphan bool, proposal *Proposal) (*Plan, error) {
-	g, err := family.Load(ctx, c, proposal.apply)
+func Deletion(ctx context.Context, c *kube.Reader, target *kube.Object, orphan bool, proposal *Proposal) (*Plan, error) {
+	g, err := graph.Load(ctx, c, proposal.apply)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func Deletion(ctx context.Context, c *scan.Client, target *scan.Object, orphan b
 		future: &future{present: g.View, changed: map[types.UID]*policy.Object{}, gone: map[types.UID]bool{}, now: time.Now()},
 		client: c, graph: g, steps: map[types.UID]Step{}, begun: map[types.UID]bool{},
 	}
-	o, reason := family.Object(target), "as asked"
+	o, reason := new(target.Object), "as asked"
 	if o.Orphaning = o.Orphaning || orphan; o.Terminating() {
 		reason = "it is already being deleted"
 	}
@@ -63,7 +63,7 @@ func (d *deletion) remove(ctx context.Context, stage int, batch []doomed) int {
 			if o.Kept() && stage > 1 {
 				next.reason += ", which keep doesn't prevent"
 			}
-			d.steps[o.UID] = Step{Stage: stage, Action: next.action, Object: family.Ref(o.Ref), Reason: next.reason, Finalizers: o.OtherFinalizers()}
+			d.steps[o.UID] = Step{Stage: stage, Action: next.action, Object: kube.RefTo(o.Ref), Reason: next.reason, Finalizers: o.OtherFinalizers()}
 			d.terminate(o)
 		}
 	}
@@ -108,14 +108,14 @@ func (d *deletion) spare(stage int, o *policy.Object, reason string, keys []stri
 	if d.begun[o.UID] {
 		return
 	}
-	step := Step{Stage: stage, Action: actionKeep, Object: family.Ref(o.Ref), Reason: reason}
+	step := Step{Stage: stage, Action: actionKeep, Object: kube.RefTo(o.Ref), Reason: reason}
 	if step.Keys = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.steps[o.UID].Keys, keys)))); len(step.Keys) > 0 {
 		step.Action = actionTrim
 	}
 	d.steps[o.UID] = step
 }
 
-// teardown is the namespace controller: Pods, then the rest, then what Belay held.
+// teardown plays the namespace controller: Pods, then the rest, then what Belay held.
 func (d *deletion) teardown(ctx context.Context, stage int, namespace *policy.Object) int {
 	survey := d.graph.Survey(ctx, namespace.Name)
 	survey.Objects = d.ofAll(survey.Objects)
@@ -147,7 +147,7 @@ func (d *deletion) teardown(ctx context.Context, stage int, namespace *policy.Ob
 	return last
 }
 
-// collect is Kubernetes' garbage collector.
+// collect plays Kubernetes' garbage collector.
 func (d *deletion) collect(ctx context.Context, stage int, owner *policy.Object) int {
 	var batch []doomed
 	for _, o := range d.ofAll(d.graph.Dependents(ctx, owner)) {
@@ -159,7 +159,7 @@ func (d *deletion) collect(ctx context.Context, stage int, owner *policy.Object)
 			reason = d.otherOwner(ctx, o)
 		}
 		if reason == "" {
-			batch = append(batch, doomed{o, actionDelete, fmt.Sprintf("Kubernetes collects it after %s", family.Ref(owner.Ref))})
+			batch = append(batch, doomed{o, actionDelete, fmt.Sprintf("Kubernetes collects it after %s", kube.RefTo(owner.Ref))})
 		} else if _, explained := d.steps[o.UID]; !explained {
 			d.spare(stage, o, reason, nil)
 		}
@@ -167,7 +167,7 @@ func (d *deletion) collect(ctx context.Context, stage int, owner *policy.Object)
 	return d.remove(ctx, stage, batch)
 }
 
-// otherOwner is empty if no reference keeps the object.
+// otherOwner says which other ownerReference keeps the object from being collected. It is empty if none does.
 func (d *deletion) otherOwner(ctx context.Context, o *policy.Object) string {
 	for _, reference := range o.OwnerReferences {
 		if d.begun[reference.UID] {
@@ -175,9 +175,9 @@ func (d *deletion) otherOwner(ctx context.Context, o *policy.Object) string {
 		}
 		ref := d.graph.Referent(o, reference)
 		if other, known := d.graph.Find(ctx, ref, reference.UID); other != nil {
-			return fmt.Sprintf("%s still owns it", family.Ref(ref))
+			return fmt.Sprintf("%s still owns it", kube.RefTo(ref))
 		} else if !known {
-			return fmt.Sprintf("%s may still own it", family.Ref(ref))
+			return fmt.Sprintf("%s may still own it", kube.RefTo(ref))
 		}
 	}
 	return ""

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/kube"
 )
 
 // Action is what would happen to one object.
@@ -35,7 +35,7 @@ var actions = []Action{actionBind, actionRelease, actionReport, actionProtect, a
 type Plan struct {
 	Steps      []Step           `json:"steps"`
 	Notes      []string         `json:"notes,omitempty"`
-	BlindSpots []scan.BlindSpot `json:"blindSpots"`
+	BlindSpots []kube.BlindSpot `json:"blindSpots"`
 }
 
 // Step is one object's fate. A held object is deleted when its stage comes.
@@ -43,7 +43,7 @@ type Step struct {
 	// Stage counts from 1. Steps of one stage happen together, and each follows the step that causes it.
 	Stage  int      `json:"stage"`
 	Action Action   `json:"action"`
-	Object scan.Ref `json:"object"`
+	Object kube.Ref `json:"object"`
 	Reason string   `json:"reason"`
 	// Keys are the shared keys that a trim removes.
 	Keys []string `json:"keys,omitempty"`

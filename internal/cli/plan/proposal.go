@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/family"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/cli/graph"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -77,15 +77,15 @@ func (p *Proposal) claims(all []policy.Claim) []policy.Claim {
 // adoption is the forecast of a proposal's effect.
 type adoption struct {
 	*Proposal
-	client *scan.Client
-	graph  *family.Graph
+	client *kube.Reader
+	graph  *graph.Graph
 	now    time.Time
 	prunes map[string][]policy.Prune
 }
 
 // Policies forecasts what applying a proposal would do to the objects that exist.
-func Policies(ctx context.Context, c *scan.Client, proposal *Proposal) (*Plan, error) {
-	g, err := family.Load(ctx, c, proposal.apply)
+func Policies(ctx context.Context, c *kube.Reader, proposal *Proposal) (*Plan, error) {
+	g, err := graph.Load(ctx, c, proposal.apply)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func Policies(ctx context.Context, c *scan.Client, proposal *Proposal) (*Plan, e
 
 // child gives no action for a child that stays as it is.
 func (a *adoption) child(child *policy.Object) (step Step, concerned bool) {
-	step = Step{Stage: 1, Object: family.Ref(child.Ref)}
+	step = Step{Stage: 1, Object: kube.RefTo(child.Ref)}
 	d, err := a.graph.Set.Decide(child, a.graph.View, policy.Circumstances{Now: a.now})
 	if err != nil {
 		a.client.Note("the claims of "+step.Object.String(), err)
@@ -147,7 +147,7 @@ func (a *adoption) child(child *policy.Object) (step Step, concerned bool) {
 	return step, true
 }
 
-// prune asks what becomes of a stamped child once its lapsed claims are due.
+// prune asks what becomes of a stamped child once its prunes are due, and says whether anything does.
 func (a *adoption) prune(child *policy.Object, step *Step) bool {
 	when := policy.Circumstances{Now: a.now}
 	d, _ := a.graph.Set.Decide(child, a.graph.View, when)
@@ -198,7 +198,7 @@ func (a *adoption) namespaces() []Step {
 		}
 		if slices.Sort(held); len(held) > 0 {
 			steps = append(steps, Step{
-				Stage: 1, Action: actionProtect, Object: family.Ref(namespace.Ref),
+				Stage: 1, Action: actionProtect, Object: kube.RefTo(namespace.Ref),
 				Reason: "its deletion would hold " + strings.Join(slices.Compact(held), ", ") + " for its dependents",
 			})
 		}

@@ -28,7 +28,7 @@ func (n *Node) state() string {
 	return text
 }
 
-func (n *Node) tie() string {
+func (n *Node) relation() string {
 	var parts []string
 	if n.Claim != "" {
 		parts = append(parts, fmt.Sprintf("%s (%s)", n.Claim, strings.Join(n.Policies, ", ")))
@@ -49,7 +49,7 @@ func (t *Tree) Print(p *display.Printer) {
 			if entry += n.name(); n.Repeated {
 				entry += " (see above)"
 			}
-			rows = append(rows, []string{entry, n.state(), n.tie()})
+			rows = append(rows, []string{entry, n.state(), n.relation()})
 			add(next(n), below, next)
 		}
 	}
@@ -73,10 +73,10 @@ func (t *Tree) Print(p *display.Printer) {
 	p.BlindSpots(t.BlindSpots)
 }
 
-// edge points from an owner to a child; tied carries the tie between them.
+// edge points from an owner to a child. Of the two, outer is further from the root, and so records their relation.
 type edge struct {
 	owner, child int
-	tied         *Node
+	outer        *Node
 }
 
 // graph numbers each object once, the root first.
@@ -89,9 +89,9 @@ func (t *Tree) graph() (nodes []*Node, edges []edge) {
 		}
 		return ids[key]
 	}
-	connect := func(owner, child, tied *Node) {
+	connect := func(owner, child, outer *Node) {
 		if ends := [2]int{id(owner), id(child)}; !drawn[ends] {
-			drawn[ends], edges = true, append(edges, edge{ends[0], ends[1], tied})
+			drawn[ends], edges = true, append(edges, edge{ends[0], ends[1], outer})
 		}
 	}
 	var walk func(*Node)
@@ -110,7 +110,7 @@ func (t *Tree) graph() (nodes []*Node, edges []edge) {
 	return nodes, edges
 }
 
-// Dot writes the tree for Graphviz. A tie that Belay has no part in is dashed.
+// Dot writes the tree for Graphviz. An edge that is only an ownerReference is dashed.
 func (t *Tree) Dot(p *display.Printer) {
 	nodes, edges := t.graph()
 	p.Linef("digraph family {")
@@ -121,10 +121,10 @@ func (t *Tree) Dot(p *display.Printer) {
 	}
 	for _, e := range edges {
 		style := "solid"
-		if e.tied.Claim == "" {
+		if e.outer.Claim == "" {
 			style = "dashed"
 		}
-		p.Linef("  n%d -> n%d [label=%s, style=%s];", e.owner, e.child, safetext.Dot(e.tied.tie()), style)
+		p.Linef("  n%d -> n%d [label=%s, style=%s];", e.owner, e.child, safetext.Dot(e.outer.relation()), style)
 	}
 	p.Linef("}")
 }
@@ -138,9 +138,9 @@ func (t *Tree) Mermaid(p *display.Printer) {
 	}
 	for _, e := range edges {
 		arrow := "-->"
-		if e.tied.Claim == "" {
+		if e.outer.Claim == "" {
 			arrow = "-.->"
 		}
-		p.Linef("  n%d %s|%s| n%d", e.owner, arrow, safetext.Mermaid(e.tied.tie()), e.child)
+		p.Linef("  n%d %s|%s| n%d", e.owner, arrow, safetext.Mermaid(e.outer.relation()), e.child)
 	}
 }

@@ -7,15 +7,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/internal/cli/family"
-	"belay.dev/belay/internal/cli/scan"
+	"belay.dev/belay/internal/cli/graph"
+	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
 // Tree is an object with its owners above it and its children below.
 type Tree struct {
 	*Node
-	BlindSpots []scan.BlindSpot `json:"blindSpots"`
+	BlindSpots []kube.BlindSpot `json:"blindSpots"`
 }
 
 // State is an object's own state.
@@ -28,9 +28,9 @@ const (
 	stateUnknown     State = "unknown"
 )
 
-// Node is one object, with its tie to the node that it hangs from.
+// Node is one object, and its relation to the node above it in the tree.
 type Node struct {
-	Object scan.Ref  `json:"object"`
+	Object kube.Ref  `json:"object"`
 	UID    types.UID `json:"uid,omitempty"`
 	State  State     `json:"state"`
 	// Keep says that the object is annotated to be kept.
@@ -41,7 +41,7 @@ type Node struct {
 	// Claim is the state of Belay's claim, if there is one, under Policies.
 	Claim    policy.State `json:"claim,omitempty"`
 	Policies []string     `json:"policies,omitempty"`
-	// OwnerReference says that the two are tied natively.
+	// OwnerReference says that one of the two names the other in an ownerReference.
 	OwnerReference bool `json:"ownerReference,omitempty"`
 
 	// Repeated says that the object has appeared before, with its relatives.
@@ -52,13 +52,13 @@ type Node struct {
 	object *policy.Object
 }
 
-// Build follows ties in both directions from one object.
-func Build(ctx context.Context, c *scan.Client, o *scan.Object) (*Tree, error) {
-	g, err := family.Load(ctx, c, nil)
+// Build follows claims and ownerReferences in both directions from one object.
+func Build(ctx context.Context, c *kube.Reader, o *kube.Object) (*Tree, error) {
+	g, err := graph.Load(ctx, c, nil)
 	if err != nil {
 		return nil, err
 	}
-	root := present(family.Object(o))
+	root := present(&o.Object)
 	expand(root, map[types.UID]bool{}, func(n *Node) []*Node { n.Children = children(ctx, g, n.object); return n.Children })
 	expand(root, map[types.UID]bool{}, func(n *Node) []*Node { n.Owners = owners(ctx, g, n.object); return n.Owners })
 	return &Tree{Node: root, BlindSpots: c.BlindSpots()}, nil
@@ -78,14 +78,14 @@ func expand(n *Node, seen map[types.UID]bool, relatives func(*Node) []*Node) {
 }
 
 func present(o *policy.Object) *Node {
-	n := &Node{Object: family.Ref(o.Ref), UID: o.UID, State: stateLive, Keep: o.Kept(), object: o}
+	n := &Node{Object: kube.RefTo(o.Ref), UID: o.UID, State: stateLive, Keep: o.Kept(), object: o}
 	if o.Terminating() {
 		n.State, n.Finalizers = stateTerminating, o.Finalizers
 	}
 	return n
 }
 
-func children(ctx context.Context, g *family.Graph, owner *policy.Object) []*Node {
+func children(ctx context.Context, g *graph.Graph, owner *policy.Object) []*Node {
 	var nodes []*Node
 	byUID := map[types.UID]*Node{}
 	nodeOf := func(o *policy.Object) *Node {
@@ -96,7 +96,7 @@ func children(ctx context.Context, g *family.Graph, owner *policy.Object) []*Nod
 		return byUID[o.UID]
 	}
 	for _, child := range g.Claimants(ctx, owner) {
-		if claim, claimed := family.ClaimBy(owner, g.Claims(child)); claimed {
+		if claim, claimed := graph.ClaimBy(owner, g.Claims(child)); claimed {
 			n := nodeOf(child)
 			n.Claim, n.Policies = claim.State, claim.Policies
 		}
@@ -108,13 +108,13 @@ func children(ctx context.Context, g *family.Graph, owner *policy.Object) []*Nod
 	return nodes
 }
 
-func owners(ctx context.Context, g *family.Graph, child *policy.Object) []*Node {
+func owners(ctx context.Context, g *graph.Graph, child *policy.Object) []*Node {
 	var nodes []*Node
 	nodeOf := func(ref policy.Ref, uid types.UID) *Node {
 		if i := slices.IndexFunc(nodes, func(n *Node) bool { return uid != "" && n.UID == uid }); i >= 0 {
 			return nodes[i]
 		}
-		n := &Node{Object: family.Ref(ref), UID: uid, State: stateUnknown}
+		n := &Node{Object: kube.RefTo(ref), UID: uid, State: stateUnknown}
 		if o, known := g.Find(ctx, ref, uid); o != nil {
 			n = present(o)
 		} else if known {
