@@ -18,7 +18,7 @@ import (
 // Events have no watch cache, so a slow webhook pauses a write to one after the API
 // server's last look at it. For other kinds that moment is a few milliseconds long.
 func TestRemovingTheLastFinalizerSparesANewObjectOfTheSameName(t *testing.T) {
-	e := harness.Exclusive(t)
+	e := harness.Proxied(t)
 	e.Apply(e.Ownership(harness.Widgets, v1alpha1.Kind{Kind: "Event"}))
 	var paused atomic.Bool
 	resumed := make(chan struct{})
