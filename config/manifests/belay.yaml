@@ -1,5 +1,255 @@
 # Generated from config/chart by `make manifests`. Do not edit.
 ---
+# Source: belay/crds/belay.dev_deferreduninstalls.yaml
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: deferreduninstalls.belay.dev
+spec:
+  group: belay.dev
+  names:
+    categories:
+    - belay
+    kind: DeferredUninstall
+    listKind: DeferredUninstallList
+    plural: deferreduninstalls
+    shortNames:
+    - duni
+    singular: deferreduninstall
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.release.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.release.name
+      name: Release
+      type: string
+    - jsonPath: .status.deferred
+      name: Deferred
+      type: integer
+    - jsonPath: .status.deadline
+      name: Deadline
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .status.objects
+      name: Objects
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          DeferredUninstall records the deletes that Belay has put off in one uninstall of a Helm release.
+          Belay writes it, makes the deletes once the release's dependents have gone, and then removes it.
+          Label it belay.dev/teardown=released to have them made now, or delete it to cancel them.
+          Whoever may write one can have Belay delete objects of a Helm release.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec says what is deferred, and what for.
+            properties:
+              definitions:
+                description: Definitions lists the kinds that the release's CRDs define.
+                  Their objects are dependents too.
+                items:
+                  description: ResourceReference names a kind, and where the API serves
+                    it.
+                  properties:
+                    group:
+                      description: Group is the API group. Empty means the core group.
+                      type: string
+                    kind:
+                      description: Kind is the kind as manifests spell it.
+                      type: string
+                    resource:
+                      description: Resource is the kind's plural name.
+                      type: string
+                    version:
+                      description: Version is a version in which the kind is served.
+                      type: string
+                  required:
+                  - kind
+                  - resource
+                  - version
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              deletes:
+                description: Deletes lists the deferred deletes. It is empty if every
+                  policy is in Audit mode.
+                items:
+                  description: DeferredDelete is a delete that Helm asked for, and
+                    that Belay has yet to make.
+                  properties:
+                    group:
+                      description: Group is the API group. Empty means the core group.
+                      type: string
+                    kind:
+                      description: Kind is the kind as manifests spell it.
+                      type: string
+                    name:
+                      description: Name is the object's name.
+                      type: string
+                    namespace:
+                      description: Namespace is empty for a cluster-scoped object.
+                      type: string
+                    propagationPolicy:
+                      description: PropagationPolicy is the one that the request had.
+                      enum:
+                      - Background
+                      - Foreground
+                      - Orphan
+                      type: string
+                    resource:
+                      description: Resource is the kind's plural name.
+                      type: string
+                    uid:
+                      description: UID is the object's UID.
+                      type: string
+                    user:
+                      description: User is who sent the request.
+                      type: string
+                    version:
+                      description: Version is a version in which the kind is served.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - resource
+                  - uid
+                  - version
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              dependents:
+                description: Dependents lists the release's objects that had an awaited
+                  finalizer.
+                items:
+                  description: ObjectReference identifies one object, and no successor
+                    of the same name.
+                  properties:
+                    group:
+                      description: Group is the API group. Empty means the core group.
+                      type: string
+                    kind:
+                      description: Kind is the kind as manifests spell it.
+                      type: string
+                    name:
+                      description: Name is the object's name.
+                      type: string
+                    namespace:
+                      description: Namespace is empty for a cluster-scoped object.
+                      type: string
+                    resource:
+                      description: Resource is the kind's plural name.
+                      type: string
+                    uid:
+                      description: UID is the object's UID.
+                      type: string
+                    version:
+                      description: Version is a version in which the kind is served.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - resource
+                  - uid
+                  - version
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              policies:
+                description: Policies names the TeardownPolicies that applied then,
+                  those in Audit mode included.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              release:
+                description: Release is the revision that was uninstalled.
+                properties:
+                  name:
+                    description: Name is the release's name.
+                    type: string
+                  namespace:
+                    description: Namespace is the release's namespace.
+                    type: string
+                  revision:
+                    description: Revision is the revision's number.
+                    format: int64
+                    type: integer
+                  storageUID:
+                    description: StorageUID is the UID of the Secret in which Helm
+                      stored the revision.
+                    type: string
+                required:
+                - name
+                - namespace
+                - revision
+                - storageUID
+                type: object
+              since:
+                description: Since is when the uninstall began. Each policy's timeout
+                  counts from it.
+                format: date-time
+                type: string
+            required:
+            - deletes
+            - policies
+            - release
+            - since
+            type: object
+          status:
+            description: Status says where the uninstall stands.
+            properties:
+              deadline:
+                description: Deadline is when they are made in any case.
+                format: date-time
+                type: string
+              deferred:
+                description: Deferred is the number of deletes that have yet to be
+                  made.
+                format: int32
+                type: integer
+              message:
+                description: Message says what is awaited, or why a delete fails.
+                type: string
+              objects:
+                description: Objects names the first of their objects.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}
+---
 # Source: belay/crds/belay.dev_ownershippolicies.yaml
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -776,6 +1026,9 @@ spec:
     - jsonPath: .spec.timeout
       name: Timeout
       type: string
+    - jsonPath: .spec.scope
+      name: Scope
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -787,8 +1040,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          TeardownPolicy holds RBAC, or whatever else it lists, in a terminating
-          namespace until the finalizers that need it have cleared.
+          TeardownPolicy holds RBAC, or whatever else it lists, in a terminating namespace or
+          in a Helm release that is being uninstalled, until the finalizers that need it have cleared.
         properties:
           apiVersion:
             description: |-
@@ -816,7 +1069,7 @@ spec:
                 default: Fail
                 description: |-
                   FailurePolicy says what happens to namespace deletions while Belay is down.
-                  Fail: they wait. Ignore: they go on unprotected.
+                  Fail: they wait. Ignore: they go on unprotected, as a Helm uninstall always does.
                 enum:
                 - Fail
                 - Ignore
@@ -830,11 +1083,11 @@ spec:
                 - group: ""
                   kind: ServiceAccount
                 description: |-
-                  Hold lists what stays until the namespace is released. A list replaces the
-                  default: Role, RoleBinding and ServiceAccount. Holding Pods holds NetworkPolicies too.
+                  Hold lists what stays until the dependents have gone. A list replaces the default:
+                  Role, RoleBinding and ServiceAccount. In a namespace, holding Pods holds NetworkPolicies too.
                 items:
-                  description: Hold selects objects that stay until their namespace
-                    is released.
+                  description: Hold selects objects that stay until the dependents
+                    have gone.
                   properties:
                     group:
                       default: ""
@@ -912,8 +1165,9 @@ spec:
                 - Audit
                 type: string
               namespaceSelector:
-                description: NamespaceSelector selects the namespaces. kube-system
-                  and Belay's own are never held.
+                description: |-
+                  NamespaceSelector selects the namespaces, or the Helm releases by their namespace.
+                  kube-system and Belay's own are never held.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -958,10 +1212,19 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              scope:
+                default: Namespace
+                description: |-
+                  Scope is Namespace, for the deletion of a namespace, or HelmRelease, for the
+                  uninstall of a Helm release, whose cluster-scoped objects count too.
+                enum:
+                - Namespace
+                - HelmRelease
+                type: string
               timeout:
                 default: 1h
-                description: Timeout is how long after its deletion began a namespace
-                  is released in any case.
+                description: Timeout is how long after the deletion or the uninstall
+                  began the hold ends in any case.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -997,9 +1260,9 @@ spec:
                     x-kubernetes-list-type: atomic
                   kinds:
                     description: Kinds lists the kinds of dependents. The default
-                      is every namespaced kind.
+                      is every kind.
                     items:
-                      description: Awaited selects objects whose finalizers a namespace
+                      description: Awaited selects objects whose finalizers a teardown
                         waits for.
                       properties:
                         group:
@@ -1075,7 +1338,8 @@ spec:
               now.
             properties:
               conditions:
-                description: 'Conditions has Ready: the policy is in force.'
+                description: 'Conditions has Ready: the policy is in force, and Degraded:
+                  one of Belay''s writes is refused.'
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1138,7 +1402,7 @@ spec:
                 description: Held lists the 50 oldest of them.
                 items:
                   description: HeldNamespace is a terminating namespace that waits
-                    for its dependents.
+                    for its dependents, or a Helm release in a namespace that does.
                   properties:
                     awaiting:
                       description: Awaiting names the first of them with their finalizers,
@@ -1148,11 +1412,20 @@ spec:
                       description: Deadline is when it is released in any case.
                       format: date-time
                       type: string
+                    deferred:
+                      description: Deferred is the number of that release's deletes
+                        that are deferred.
+                      format: int32
+                      type: integer
                     dependents:
                       description: Dependents is the number of objects that it waits
                         for.
                       format: int32
                       type: integer
+                    helmRelease:
+                      description: HelmRelease is the name of the Helm release, under
+                        a policy of that scope.
+                      type: string
                     name:
                       description: Name is the namespace's name.
                       type: string
@@ -1171,8 +1444,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               heldCount:
-                description: HeldCount is the number of namespaces held now, or in
-                  Audit mode, that would be.
+                description: HeldCount is the number of namespaces or Helm releases
+                  held now, or in Audit mode, that would be.
                 format: int32
                 type: integer
               observedGeneration:

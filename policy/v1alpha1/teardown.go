@@ -5,8 +5,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// TeardownPolicy holds RBAC, or whatever else it lists, in a terminating
-// namespace until the finalizers that need it have cleared.
+// TeardownPolicy holds RBAC, or whatever else it lists, in a terminating namespace or
+// in a Helm release that is being uninstalled, until the finalizers that need it have cleared.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=tpol,categories=belay
@@ -15,6 +15,7 @@ import (
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Held",type=integer,JSONPath=`.status.heldCount`
 // +kubebuilder:printcolumn:name="Timeout",type=string,JSONPath=`.spec.timeout`
+// +kubebuilder:printcolumn:name="Scope",type=string,JSONPath=`.spec.scope`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type TeardownPolicy struct {
@@ -38,20 +39,37 @@ type TeardownPolicyList struct {
 	Items           []TeardownPolicy `json:"items"`
 }
 
+// TeardownScope says whose removal a TeardownPolicy puts in order.
+// +kubebuilder:validation:Enum=Namespace;HelmRelease
+type TeardownScope string
+
+// The scopes.
+const (
+	ScopeNamespace   TeardownScope = "Namespace"
+	ScopeHelmRelease TeardownScope = "HelmRelease"
+)
+
 // TeardownPolicySpec says what is held, where, and until when.
 type TeardownPolicySpec struct {
+	// Scope is Namespace, for the deletion of a namespace, or HelmRelease, for the
+	// uninstall of a Helm release, whose cluster-scoped objects count too.
+	// +optional
+	// +kubebuilder:default=Namespace
+	Scope TeardownScope `json:"scope,omitempty"`
+
 	// Mode is Enforce, or Audit: report what would be held in status and events,
 	// and hold nothing.
 	// +optional
 	// +kubebuilder:default=Enforce
 	Mode Mode `json:"mode,omitempty"`
 
-	// NamespaceSelector selects the namespaces. kube-system and Belay's own are never held.
+	// NamespaceSelector selects the namespaces, or the Helm releases by their namespace.
+	// kube-system and Belay's own are never held.
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
-	// Hold lists what stays until the namespace is released. A list replaces the
-	// default: Role, RoleBinding and ServiceAccount. Holding Pods holds NetworkPolicies too.
+	// Hold lists what stays until the dependents have gone. A list replaces the default:
+	// Role, RoleBinding and ServiceAccount. In a namespace, holding Pods holds NetworkPolicies too.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
@@ -64,7 +82,7 @@ type TeardownPolicySpec struct {
 	// +kubebuilder:default={}
 	WaitFor WaitFor `json:"waitFor,omitzero"`
 
-	// Timeout is how long after its deletion began a namespace is released in any case.
+	// Timeout is how long after the deletion or the uninstall began the hold ends in any case.
 	// +optional
 	// +kubebuilder:default="1h"
 	// +kubebuilder:validation:MaxLength=32
@@ -73,14 +91,14 @@ type TeardownPolicySpec struct {
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 
 	// FailurePolicy says what happens to namespace deletions while Belay is down.
-	// Fail: they wait. Ignore: they go on unprotected.
+	// Fail: they wait. Ignore: they go on unprotected, as a Helm uninstall always does.
 	// +optional
 	// +kubebuilder:default=Fail
 	// +kubebuilder:validation:Enum=Fail;Ignore
 	FailurePolicy admissionregistrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
 }
 
-// Hold selects objects that stay until their namespace is released.
+// Hold selects objects that stay until the dependents have gone.
 type Hold struct {
 	Kind `json:",inline"`
 
@@ -89,7 +107,7 @@ type Hold struct {
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 }
 
-// Awaited selects objects whose finalizers a namespace waits for.
+// Awaited selects objects whose finalizers a teardown waits for.
 type Awaited struct {
 	Kind `json:",inline"`
 
@@ -100,7 +118,7 @@ type Awaited struct {
 
 // WaitFor says which finalizers make an object a dependent.
 type WaitFor struct {
-	// Kinds lists the kinds of dependents. The default is every namespaced kind.
+	// Kinds lists the kinds of dependents. The default is every kind.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
@@ -133,13 +151,13 @@ type TeardownPolicyStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions has Ready: the policy is in force.
+	// Conditions has Ready: the policy is in force, and Degraded: one of Belay's writes is refused.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// HeldCount is the number of namespaces held now, or in Audit mode, that would be.
+	// HeldCount is the number of namespaces or Helm releases held now, or in Audit mode, that would be.
 	// +optional
 	HeldCount *int32 `json:"heldCount,omitempty"`
 
@@ -150,10 +168,16 @@ type TeardownPolicyStatus struct {
 	Held []HeldNamespace `json:"held,omitempty"`
 }
 
-// HeldNamespace is a terminating namespace that waits for its dependents.
+// HeldNamespace is a terminating namespace that waits for its dependents, or a Helm release in a namespace that does.
 type HeldNamespace struct {
 	// Name is the namespace's name.
 	Name string `json:"name"`
+	// HelmRelease is the name of the Helm release, under a policy of that scope.
+	// +optional
+	HelmRelease string `json:"helmRelease,omitempty"`
+	// Deferred is the number of that release's deletes that are deferred.
+	// +optional
+	Deferred int32 `json:"deferred,omitempty"`
 	// Since is when its deletion began.
 	Since metav1.Time `json:"since"`
 	// Deadline is when it is released in any case.

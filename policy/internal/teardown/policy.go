@@ -32,6 +32,7 @@ type Policy struct {
 func Compile(stored *v1alpha1.TeardownPolicy) *Policy {
 	p := &Policy{TeardownPolicy: stored}
 	written, path, errs := &stored.Spec, field.NewPath("spec"), &p.Errors
+	spec.OneOf(written.Scope, path.Child("scope"), errs, v1alpha1.ScopeNamespace, v1alpha1.ScopeHelmRelease)
 	spec.OneOf(written.Mode, path.Child("mode"), errs, v1alpha1.ModeEnforce, v1alpha1.ModeAudit)
 	spec.OneOf(written.FailurePolicy, path.Child("failurePolicy"), errs, admissionregistrationv1.Fail, admissionregistrationv1.Ignore)
 	p.timeout = spec.CompileDuration(written.Timeout, spec.DefaultTimeout, path.Child("timeout"), errs)
@@ -46,7 +47,7 @@ func Compile(stored *v1alpha1.TeardownPolicy) *Policy {
 		p.hold = []spec.KindSelector{{Kind: object.KindRole, Selector: labels.Everything()}, {Kind: object.KindRoleBinding, Selector: labels.Everything()}, {Kind: object.KindServiceAccount, Selector: labels.Everything()}}
 	}
 	// A refused Pod runs on while the rest of its namespace is deleted, and must not lose its NetworkPolicies.
-	if slices.Contains(p.HeldKinds(), object.KindPod) {
+	if !ForHelm(p) && slices.Contains(p.HeldKinds(), object.KindPod) {
 		p.hold = append(p.hold, spec.KindSelector{Kind: object.KindNetworkPolicy, Selector: labels.Everything()})
 	}
 
@@ -63,6 +64,9 @@ func Compile(stored *v1alpha1.TeardownPolicy) *Policy {
 
 // Audit says whether the policy only reports.
 func (p *Policy) Audit() bool { return p.Spec.Mode == v1alpha1.ModeAudit }
+
+// ForHelm says whether the policy's scope is Helm releases, and not namespaces.
+func ForHelm(p *Policy) bool { return p.Spec.Scope == v1alpha1.ScopeHelmRelease }
 
 // HeldKinds lists the kinds of which the policy holds some or all objects.
 func (p *Policy) HeldKinds() []schema.GroupKind { return spec.KindsOf(p.hold) }

@@ -48,10 +48,15 @@ func (s *Set) AddWatched(watched object.KeysByKind) {
 	watched.Add(object.KindNamespace, namespace)
 }
 
-// Rights lists what a policy needs to delete the unheld objects of the kinds that it holds.
+// Rights lists what a policy needs for its deletes. In a namespace those are of the unheld
+// objects of the kinds that it holds. In a Helm release they are of the held objects themselves.
 func (s *Set) Rights(p *Policy) []object.Right {
+	deleted := p.sweeps()
+	if ForHelm(p) {
+		deleted = p.HeldKinds()
+	}
 	var rights []object.Right
-	for _, kind := range p.sweeps() {
+	for _, kind := range deleted {
 		rights = append(rights, object.Right{Resource: object.Resource(s.kinds, kind), Verb: "delete"})
 	}
 	return rights

@@ -25,7 +25,7 @@ type Teardown struct {
 func (s *Set) Teardown(namespace *object.Object) Teardown {
 	t := Teardown{Namespace: namespace}
 	for _, p := range s.Policies {
-		if len(p.Errors) == 0 && (s.audit || !p.Audit()) && !object.Independent(namespace.Name, s.namespace) && p.namespaces.Matches(labels.Set(namespace.Labels)) {
+		if !ForHelm(p) && len(p.Errors) == 0 && (s.audit || !p.Audit()) && !object.Independent(namespace.Name, s.namespace) && p.namespaces.Matches(labels.Set(namespace.Labels)) {
 			t.Policies = append(t.Policies, p)
 		}
 	}
