@@ -3,9 +3,7 @@ package cases
 import (
 	"context"
 	"encoding/json"
-	"encoding/pem"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -45,7 +43,7 @@ func (s *spyWebhook) requests() []spiedRequest {
 // startSpyWebhook returns once the API server calls the webhook for ConfigMaps in the namespace that it returns.
 func startSpyWebhook(e *harness.Env, conditions []admissionregistrationv1.MatchCondition, answer func(spiedRequest) admission.Response) (*spyWebhook, *corev1.Namespace) {
 	spy := &spyWebhook{}
-	server := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(_ context.Context, r admission.Request) admission.Response {
+	server := e.Serve(&admission.Webhook{Handler: admission.HandlerFunc(func(_ context.Context, r admission.Request) admission.Response {
 		seen, raw := spiedRequest{AdmissionRequest: r.AdmissionRequest}, r.Object.Raw
 		if r.Operation == admissionv1.Delete {
 			raw = r.OldObject.Raw
@@ -61,15 +59,12 @@ func startSpyWebhook(e *harness.Env, conditions []admissionregistrationv1.MatchC
 		spy.mu.Unlock()
 		return answer(seen)
 	})})
-	e.T.Cleanup(server.Close)
 	ns := e.Namespace()
 	e.Create(&admissionregistrationv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: e.ID},
 		Webhooks: []admissionregistrationv1.MutatingWebhook{{
 			Name: "spy.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionregistrationv1.SideEffectClassNone),
-			ClientConfig: admissionregistrationv1.WebhookClientConfig{
-				URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
-			},
+			ClientConfig: server.Webhook(),
 			Rules: []admissionregistrationv1.RuleWithOperations{{
 				Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.OperationAll},
 				Rule:       admissionregistrationv1.Rule{APIGroups: []string{"", "example.com"}, APIVersions: []string{"v1"}, Resources: []string{"configmaps", "events", "gadgets"}},
