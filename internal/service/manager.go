@@ -20,7 +20,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"belay.dev/belay/certs"
@@ -45,6 +44,10 @@ func newManager(cfg *rest.Config, opts Options, serving *certs.Serving, router h
 	if err != nil {
 		return nil, err
 	}
+	metrics, err := metricsOptions(opts.MetricsAddress, serving)
+	if err != nil {
+		return nil, err
+	}
 	own := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", registration.ConfigurationName)}
 	return manager.New(cfg, manager.Options{
 		Scheme:      scheme,
@@ -55,14 +58,11 @@ func newManager(cfg *rest.Config, opts Options, serving *certs.Serving, router h
 			DefaultTransform:            cache.TransformStripManagedFields(),
 			ByObject:                    map[client.Object]cache.ByObject{&admissionv1.MutatingWebhookConfiguration{}: own, &admissionv1.ValidatingWebhookConfiguration{}: own},
 		},
-		Client:                 client.Options{FieldOwner: write.FieldManager},
-		WebhookServer:          server,
-		HealthProbeBindAddress: opts.HealthAddress,
-		PprofBindAddress:       opts.PprofAddress,
-		Metrics: metricsserver.Options{
-			BindAddress: opts.MetricsAddress, SecureServing: true, TLSOpts: []func(*tls.Config){useCertificate(serving)},
-			FilterProvider: admitScrapers,
-		},
+		Client:                        client.Options{FieldOwner: write.FieldManager},
+		WebhookServer:                 server,
+		HealthProbeBindAddress:        opts.HealthAddress,
+		PprofBindAddress:              opts.PprofAddress,
+		Metrics:                       metrics,
 		LeaderElection:                opts.LeaderElect,
 		LeaderElectionID:              "belay",
 		LeaderElectionNamespace:       opts.Namespace,
@@ -79,7 +79,7 @@ func webhookServer(opts Options, serving *certs.Serving, router http.Handler) (w
 	if err != nil || portErr != nil || port <= 0 {
 		return nil, fmt.Errorf("--webhook-bind-address %q is not [host]:port", opts.WebhookAddress)
 	}
-	secure := []func(*tls.Config){useCertificate(serving)}
+	secure := []func(*tls.Config){useCertificate(serving.GetCertificate)}
 	if opts.ClientCAFile != "" {
 		requireClient, err := certs.RequireClient(opts.ClientCAFile, opts.ClientName)
 		if err != nil {
@@ -92,6 +92,6 @@ func webhookServer(opts Options, serving *certs.Serving, router http.Handler) (w
 	return webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: secure, WebhookMux: root}), nil
 }
 
-func useCertificate(serving *certs.Serving) func(*tls.Config) {
-	return func(c *tls.Config) { c.GetCertificate, c.MinVersion = serving.GetCertificate, tls.VersionTLS12 }
+func useCertificate(get func(*tls.ClientHelloInfo) (*tls.Certificate, error)) func(*tls.Config) {
+	return func(c *tls.Config) { c.GetCertificate, c.MinVersion = get, tls.VersionTLS12 }
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -44,10 +43,6 @@ type Options struct {
 
 // Run serves until the context ends and the drain has passed.
 func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) error {
-	if opts.PprofAddress == "" {
-		// Samples of the heap take a megabyte in time, and nothing could read them.
-		runtime.MemProfileRate = 0
-	}
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS = -1
 	ctx = logr.NewContext(ctx, log)
@@ -101,7 +96,6 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	context.AfterFunc(ctx, func() { time.AfterFunc(opts.Drain, stop) })
-	go tendHeap(running)
 	log.Info("Starting", "user", username, "webhooks", opts.WebhookAddress, "health", opts.HealthAddress, "metrics", opts.MetricsAddress)
 	return mgr.Start(running)
 }
