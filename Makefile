@@ -14,18 +14,20 @@ test: test-unit test-e2e ## Run the unit tests and the end-to-end cases
 
 test-unit: ## Run the unit tests with the race detector
 	go test -race ./...
+	cd tools && go test ./...
 
 fuzz: ## Run each fuzz target for FUZZ_TIME
 	@for target in $$(go test ./policy -list '^Fuzz' | grep '^Fuzz'); do \
 		go test ./policy -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) || exit; \
 	done
 
-vet: ## Build and vet both modules
+vet: ## Build and vet every module
 	go build ./... && go vet ./...
+	cd tools && go vet ./...
 	cd e2e && go build ./... && go vet ./...
 
-lint: ## Run golangci-lint on both modules, tests included
-	lint=$$(go run -C e2e ./cmd/which golangci-lint) && "$$lint" run ./... && cd e2e && "$$lint" run ./...
+lint: ## Run golangci-lint on every module, tests included
+	lint=$$(go run -C e2e ./cmd/which golangci-lint) && "$$lint" run ./... && for module in tools e2e; do (cd $$module && "$$lint" run ./...) || exit; done
 
 generate: ## Regenerate the deep-copy code, the CRDs and the manifests
 	$(GENERATE) output:crd:dir=config/crd
@@ -37,6 +39,7 @@ check-generated: check-manifests ## Fail if a generated file or a go.mod is not 
 	{ diff -ru -x '*.go' config/crd "$$fresh/crd" && diff -u policy/v1alpha1/zz_generated.deepcopy.go "$$fresh/zz_generated.deepcopy.go" || \
 		{ echo 'Generated files have drifted: run make generate' >&2; exit 1; }; }
 	go mod tidy -diff
+	cd tools && go mod tidy -diff
 	cd e2e && go mod tidy -diff
 
 include $(sort $(wildcard make/*.mk))

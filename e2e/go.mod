@@ -106,7 +106,6 @@ require (
 	google.golang.org/protobuf v1.36.12-0.20260120151049-f2248ac996af // indirect
 	gopkg.in/evanphx/json-patch.v4 v4.13.0 // indirect
 	gopkg.in/inf.v0 v0.9.1 // indirect
-	gotest.tools/v3 v3.5.2 // indirect
 	k8s.io/component-base v0.37.2 // indirect
 	k8s.io/kube-aggregator v0.36.2 // indirect
 	k8s.io/kube-openapi v0.0.0-20260721132016-d427ff9ee9ad // indirect
@@ -120,6 +119,7 @@ require (
 
 require (
 	belay.dev/belay v0.0.0
+	belay.dev/belay/tools v0.0.0
 	github.com/go-logr/logr v1.4.4
 	github.com/google/go-containerregistry v0.22.1
 	golang.org/x/sync v0.23.0
@@ -131,4 +131,7 @@ require (
 	sigs.k8s.io/yaml v1.6.0
 )
 
-replace belay.dev/belay => ../
+replace (
+	belay.dev/belay => ../
+	belay.dev/belay/tools => ../tools
+)

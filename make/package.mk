@@ -1,11 +1,11 @@
-.PHONY: manifests check-manifests check-alerts check-workflows version image push dist
+.PHONY: manifests check-manifests check-alerts check-workflows version image push dist check-dist
 
 IMAGE ?= localhost/belay
 IMAGE_PLATFORMS ?= linux/amd64 linux/arm64
 DIST_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 PROMTOOL ?= promtool
 
-RELEASE = go run -C e2e ./cmd/release -root '$(CURDIR)' -version '$(VERSION)' -image '$(IMAGE)'
+RELEASE = go run -C tools ./cmd/release -root '$(CURDIR)' -version '$(VERSION)' -image '$(IMAGE)'
 
 # Writes everything that is derived from config/crd, config/policies and the chart, under the folder $(1).
 # Helm's versions differ in their blank lines.
@@ -44,4 +44,9 @@ push: ## Build the multi-platform image and push it to the repository IMAGE
 	@$(RELEASE) -platforms '$(IMAGE_PLATFORMS)' push
 
 dist: ## Build archives for DIST_PLATFORMS, the chart, a krew manifest and checksums into dist/
-	@$(RELEASE) -platforms '$(DIST_PLATFORMS)' -download-url '$(DOWNLOAD_URL)' dist
+	@goreleaser=$$(go run -C e2e ./cmd/which goreleaser) && \
+	$(RELEASE) -goreleaser "$$goreleaser" -platforms '$(DIST_PLATFORMS)' -download-url '$(DOWNLOAD_URL)' dist
+
+check-dist: ## Test what dist makes, with goreleaser and Helm, on a stand-in for the program
+	GORELEASER=$$(go run -C e2e ./cmd/which goreleaser) && HELM=$$(go run -C e2e ./cmd/which helm) && \
+	export GORELEASER HELM && go test -C tools -count=1 -run Dist ./release

@@ -19,7 +19,7 @@ import (
 	"belay.dev/belay/e2e/internal/node"
 	"belay.dev/belay/e2e/internal/plane"
 	"belay.dev/belay/e2e/internal/programs"
-	"belay.dev/belay/e2e/release"
+	"belay.dev/belay/tools/release"
 )
 
 func TestMain(m *testing.M) {

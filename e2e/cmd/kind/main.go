@@ -17,7 +17,7 @@ import (
 	"belay.dev/belay/e2e/internal/chart"
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/programs"
-	"belay.dev/belay/e2e/release"
+	"belay.dev/belay/tools/release"
 )
 
 const (

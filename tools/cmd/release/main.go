@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"belay.dev/belay/e2e/release"
+	"belay.dev/belay/tools/release"
 )
 
 var (
@@ -20,6 +20,7 @@ var (
 	platforms   = flag.String("platforms", "linux/amd64 linux/arm64", "what to build for")
 	repository  = flag.String("image", release.LocalRepository, "the image's repository")
 	downloadURL = flag.String("download-url", "", "where the krew manifest expects the archives")
+	goreleaser  = flag.String("goreleaser", "goreleaser", "the program that makes the archives")
 )
 
 func main() {
@@ -52,12 +53,23 @@ func run(ctx context.Context, task string) error {
 	if err != nil {
 		return err
 	}
-	binaries, err := build(ctx, source)
+	targets, err := release.ParsePlatforms(*platforms)
 	if err != nil {
 		return err
 	}
-
 	dir := filepath.Join(*root, "dist", source.Version)
+	if task == "dist" {
+		dist := release.Dist{Goreleaser: *goreleaser, Platforms: targets, Repository: *repository, DownloadURL: *downloadURL}
+		if err := dist.Write(ctx, source, dir); err != nil {
+			return err
+		}
+		fmt.Println(dir)
+		return nil
+	}
+	binaries, err := build(ctx, source, targets)
+	if err != nil {
+		return err
+	}
 	switch task {
 	case "image":
 		for _, binary := range binaries {
@@ -73,22 +85,13 @@ func run(ctx context.Context, task string) error {
 			return err
 		}
 		fmt.Printf("%s@%s\n", tag, digest)
-	case "dist":
-		if err := source.Dist(dir, *repository, *downloadURL, binaries); err != nil {
-			return err
-		}
-		fmt.Println(dir)
 	}
 	return nil
 }
 
-func build(ctx context.Context, source release.Source) ([]release.Binary, error) {
-	list, err := release.ParsePlatforms(*platforms)
-	if err != nil {
-		return nil, err
-	}
+func build(ctx context.Context, source release.Source, platforms []release.Platform) ([]release.Binary, error) {
 	var binaries []release.Binary
-	for _, platform := range list {
+	for _, platform := range platforms {
 		fmt.Fprintf(os.Stderr, "Building %s for %s/%s; the first time takes minutes\n", source.Version, platform.OS, platform.Arch)
 		binary, err := source.Build(ctx, platform)
 		if err != nil {
