@@ -26,8 +26,8 @@ type Inventory struct {
 	verdicts  verdicts
 	started   chan struct{}
 
-	policyLists     rounds[struct{}, []*policy.Object]
-	definitionReads rounds[policy.Ref, *policy.Object]
+	policyLists     batchedRead[struct{}, []*policy.Object]
+	definitionReads batchedRead[policy.Ref, *policy.Object]
 
 	mu  sync.RWMutex
 	set *policy.Set

@@ -44,9 +44,9 @@ func (l *Live) Read(mark policy.Mark) (*policy.Object, error) {
 	return l.once(mark, mark)
 }
 
-// ReadAhead makes many reads at once, for a decision that would make them in turn
+// readAhead makes many reads at once, for a decision that would make them in turn
 // and read the CRD again after each. Their errors come back when it asks.
-func (l *Live) ReadAhead(marks []policy.Mark) {
+func (l *Live) readAhead(marks []policy.Mark) {
 	var reads errgroup.Group
 	reads.SetLimit(concurrentReads)
 	for _, mark := range marks {

@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,12 +44,12 @@ type Result struct {
 	Patched, Deleted bool
 }
 
-// Apply carries a decision out. It must come from live, after the child was read.
-// That the child is gone is success.
+// Apply carries a decision out. That the child is gone is success. Cause is used only if the child is deleted.
 //
 // A child loses its finalizer before it is deleted. The other order would leave a
 // moment in which a new owner's write is accepted on an object that is going.
-func (w *Writer) Apply(ctx context.Context, live *inventory.Live, child *policy.Object, d policy.Decision) (Result, error) {
+func (w *Writer) Apply(ctx context.Context, confirmed inventory.Confirmed, cause Cause) (Result, error) {
+	live, child, d := confirmed.Live(), confirmed.Child(), confirmed.Decision()
 	var result Result
 	if !d.Changed && d.Action != policy.Delete {
 		return result, nil
@@ -81,7 +80,7 @@ func (w *Writer) Apply(ctx context.Context, live *inventory.Live, child *policy.
 		patched.ResourceVersion, child = version, &patched
 	}
 	if d.Action == policy.Delete {
-		if result.Deleted, err = w.Delete(ctx, served.Resource, child); err == nil || apierrors.IsConflict(err) {
+		if result.Deleted, err = w.Delete(ctx, served.Resource, child, cause); err == nil || apierrors.IsConflict(err) {
 			result.Passed = append(result.Passed, child.ResourceVersion)
 		}
 	}
@@ -120,22 +119,6 @@ func (w *Writer) patch(ctx context.Context, resource schema.GroupVersionResource
 		return "", fmt.Errorf("patching %s: %w", o.Ref, err)
 	}
 	return version, nil
-}
-
-// Delete deletes exactly that version of an object, and says whether it was still there.
-func (w *Writer) Delete(ctx context.Context, resource schema.GroupVersionResource, o *policy.Object) (bool, error) {
-	opts := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion}}
-	// Some kinds orphan their dependents by default. A finalizer of the collector's is the object's own choice.
-	if !slices.Contains(o.Finalizers, metav1.FinalizerOrphanDependents) && !slices.Contains(o.Finalizers, metav1.FinalizerDeleteDependents) {
-		opts.PropagationPolicy = new(metav1.DeletePropagationBackground)
-	}
-	err := w.request(ctx, func(ctx context.Context) error {
-		return w.api.Metadata.Resource(resource).Namespace(o.Namespace).Delete(ctx, o.Name, opts)
-	})
-	if err != nil && !kube.Gone(err, o.Ref) {
-		return false, fmt.Errorf("deleting %s: %w", o.Ref, err)
-	}
-	return err == nil, nil
 }
 
 // request keeps its slot while client-go waits out a Retry-After, which slows every writer down with it.

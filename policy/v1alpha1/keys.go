@@ -10,7 +10,7 @@ const (
 	// AnnotationHelmPolicy, set to "keep", counts as AnnotationKeep.
 	AnnotationHelmPolicy = "helm.sh/resource-policy"
 	// AnnotationApprovePrune, set on a policy to the token in its Paused
-	// condition, lets that batch of prunes go.
+	// condition, lets that batch of prunes or cascades go.
 	AnnotationApprovePrune = "belay.dev/approve-prune"
 	// LabelTeardown, set to TeardownReleased on a terminating namespace, lifts its hold.
 	LabelTeardown = "belay.dev/teardown"
@@ -29,6 +29,9 @@ const (
 	// AnnotationOrphaning holds the UID of an owner that was deleted with
 	// --cascade=orphan, since the collector leaves no other trace of that.
 	AnnotationOrphaning = "belay.dev/orphaning"
+	// AnnotationCascadeStarted, on an owner whose cascade has to wait, is "UID TIME":
+	// when the wait began. A new leader counts the timeout from there.
+	AnnotationCascadeStarted = "belay.dev/cascade-started"
 	// FinalizerChild lets Belay see and order a child's deletion.
 	FinalizerChild = "belay.dev/child"
 	// FinalizerCascade keeps an owner until its children are gone.
@@ -41,6 +44,6 @@ const (
 const (
 	// ConditionReady is true while a policy is in force.
 	ConditionReady = "Ready"
-	// ConditionPaused is true while prunes wait for approval.
+	// ConditionPaused is true while prunes or cascades wait for approval.
 	ConditionPaused = "Paused"
 )

@@ -55,8 +55,8 @@ type OwnershipPolicySpec struct {
 
 	// DeleteChildren is AfterFinalizers: once the owner's other finalizers have
 	// cleared; Immediately: as soon as the owner's deletion begins; or AfterOwner:
-	// 5 seconds after the owner has gone, for a dispatcher that would otherwise
-	// create the children again.
+	// after the owner has gone, by 5 seconds or by delay, for a dispatcher that
+	// would otherwise create the children again.
 	// +optional
 	// +kubebuilder:default=AfterFinalizers
 	DeleteChildren DeleteChildren `json:"deleteChildren,omitempty"`
@@ -116,6 +116,35 @@ type OwnershipPolicySpec struct {
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:XValidation:rule="duration(self) > duration('0s')",message="must be a duration above zero, such as 90s or 1h"
 	OrphanGrace *metav1.Duration `json:"orphanGrace,omitempty"`
+
+	// PendingGrace is how long a child may name an owner that Belay has never seen
+	// before it is pruned. A restore must bring the owner back within that time.
+	// Unset, pending children are reported and never deleted.
+	// +optional
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:XValidation:rule="duration(self) > duration('0s')",message="must be a duration above zero, such as 90s or 1h"
+	PendingGrace *metav1.Duration `json:"pendingGrace,omitempty"`
+
+	// CascadeLimit is how many children a cascade may delete, chains counted, before it
+	// pauses for approval. Owners that are deleted together count together. At the
+	// timeout the owner is let go, and its children are reported as orphans.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	CascadeLimit *int32 `json:"cascadeLimit,omitempty"`
+
+	// Delay is how long after the owner has gone its children are deleted. An owner of
+	// that name that is back in time gets them back. It needs deleteChildren: AfterOwner.
+	// +optional
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:XValidation:rule="duration(self) > duration('0s')",message="must be a duration above zero, such as 90s or 1h"
+	Delay *metav1.Duration `json:"delay,omitempty"`
+
+	// Order is First for children that go before all of their owner's others, so that
+	// offboarding begins by revoking access. Unset, they go in the wave of their kind.
+	// +optional
+	Order Order `json:"order,omitempty"`
 }
 
 // Children selects the objects that may be owned.
@@ -243,6 +272,13 @@ const (
 	DeleteImmediately     DeleteChildren = "Immediately"
 	DeleteAfterOwner      DeleteChildren = "AfterOwner"
 )
+
+// Order says where a policy's children go among the waves of a cascade.
+// +kubebuilder:validation:Enum=First
+type Order string
+
+// OrderFirst puts children before every wave.
+const OrderFirst Order = "First"
 
 // ChildFinalizer says what Belay's finalizer on a child does.
 // +kubebuilder:validation:Enum=Observe;Hold;None

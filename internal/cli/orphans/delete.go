@@ -63,15 +63,14 @@ func (l *List) Delete(ctx context.Context, chosen []*Orphan, p *display.Printer)
 
 func (l *List) delete(ctx context.Context, writer *write.Writer, child *policy.Object) (outcome string, err error) {
 	// A live view remembers its answers, so each child gets a new one.
-	live := l.graph.Live()
-	d, err := l.graph.Set.Decide(child, live, policy.Circumstances{Now: time.Now(), Asked: true})
-	switch {
+	confirmed, err := l.graph.Live().Decide(child, policy.Decision{}, policy.Circumstances{Now: time.Now(), Asked: true})
+	switch d := confirmed.Decision(); {
 	case err != nil:
 		return "", err
 	case d.Action != policy.Delete || !d.Pruned:
 		return "skipped: " + cmp.Or(d.Reason, "it has an owner now"), nil
 	}
-	result, err := writer.Apply(ctx, live, child, d)
+	result, err := writer.Apply(ctx, confirmed, write.Cause{Trigger: write.Request, Reason: confirmed.Decision().Reason})
 	switch {
 	case apierrors.IsConflict(err):
 		return "skipped: it has changed since it was listed", nil

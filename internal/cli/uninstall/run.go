@@ -152,7 +152,7 @@ func (u *uninstaller) current(ctx context.Context, o *scan.Object, act func(*pol
 
 func (u *uninstaller) delete(ctx context.Context, o *scan.Object) error {
 	return u.current(ctx, o, func(have *policy.Object) error {
-		_, err := u.writer.Delete(ctx, o.Kind.At(o.Version), have)
+		_, err := u.writer.Delete(ctx, o.Kind.At(o.Version), have, write.Cause{Trigger: write.Request, Reason: "Belay is being uninstalled"})
 		return err
 	})
 }

@@ -53,15 +53,15 @@ func (c *controller) reconcileChild(ctx context.Context, ref policy.Ref) (time.D
 		return 0, nil
 	}
 
-	live := view.Live()
-	d, decideErr := decideLive(live, child, forecast, when)
+	confirmed, decideErr := view.Live().Decide(child, forecast, when)
+	d := confirmed.Decision()
 	if d.Action == policy.Delete && !d.Pruned {
 		return recheckAfter, decideErr
 	}
 	if d.Action == policy.Delete {
 		c.lapses.rememberPrune(child, when.Prune)
 	}
-	result, err := c.apply(ctx, live, child, d)
+	result, err := c.apply(ctx, confirmed)
 	if err = errors.Join(err, decideErr); err != nil || len(result.Passed) > 0 {
 		return 0, err
 	}

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
@@ -22,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"belay.dev/belay/internal/inventory"
-	"belay.dev/belay/internal/metrics"
 	"belay.dev/belay/internal/queue"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/internal/write"
@@ -198,18 +196,15 @@ func refs(objects []*policy.Object) []policy.Ref {
 }
 
 // apply carries out a decision that was made against live.
-func (c *controller) apply(ctx context.Context, live *inventory.Live, child *policy.Object, d policy.Decision) (write.Result, error) {
-	result, err := c.writer.Apply(ctx, live, child, d)
+func (c *controller) apply(ctx context.Context, confirmed inventory.Confirmed) (write.Result, error) {
+	live, child, d := confirmed.Live(), confirmed.Child(), confirmed.Decision()
+	cause := write.Cause{Trigger: write.Cascade, Reason: d.Reason}
+	if d.Pruned {
+		cause.Trigger = write.Prune
+	}
+	result, err := c.writer.Apply(ctx, confirmed, cause)
 	if len(result.Passed) > 0 {
 		c.inv.Outdate(child, result.Passed...)
-	}
-	if result.Deleted {
-		reason := "cascade"
-		if d.Pruned {
-			reason = "prune"
-		}
-		metrics.Deletions.WithLabelValues(reason).Inc()
-		logr.FromContextOrDiscard(ctx).V(1).Info("Deleted a child", "child", child.String(), "uid", child.UID, "reason", d.Reason)
 	}
 	if result.Patched && d.Spared && child.Kind == policy.KindNamespace && !child.Kept() {
 		c.events.OnObject(live.Set.Kinds(), child, report.Spared, "not deleted with its owner: "+d.Reason)

@@ -80,12 +80,13 @@ func (c *controller) take(ctx context.Context, live *inventory.Live, step policy
 	if c.inv.Outdated(step.Child) {
 		return outcome{}
 	}
-	d, decideErr := decideLive(live, step.Child, step.Decision, policy.Circumstances{Now: time.Now()})
+	confirmed, decideErr := live.Decide(step.Child, step.Decision, policy.Circumstances{Now: time.Now()})
+	d := confirmed.Decision()
 	if d.Action == policy.Delete && step.Decision.Action != policy.Delete {
 		// It may belong to a later wave, which the next plan will tell.
-		d = policy.Decision{}
+		return outcome{tried: true, err: decideErr}
 	}
-	result, err := c.apply(ctx, live, step.Child, d)
+	result, err := c.apply(ctx, confirmed)
 	return outcome{d, result, !queue.Raced(err), cmp.Or(err, decideErr)}
 }
 

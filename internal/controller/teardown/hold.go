@@ -14,6 +14,7 @@ import (
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/metrics"
 	"belay.dev/belay/internal/report"
+	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -151,10 +152,7 @@ func (c *controller) sweep(ctx context.Context, view *inventory.View, ns *policy
 	}
 	var errs []error
 	for _, o := range objects {
-		deleted, err := c.writer.Delete(ctx, kinds[o.Kind].Resource, o)
-		if deleted {
-			metrics.Deletions.WithLabelValues("teardown").Inc()
-		}
+		_, err := c.writer.Delete(ctx, kinds[o.Kind].Resource, o, write.Cause{Trigger: write.Teardown, Reason: "its namespace is being deleted"})
 		if apierrors.IsForbidden(err) {
 			c.board.Refused()
 		}

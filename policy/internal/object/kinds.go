@@ -34,6 +34,8 @@ type Served struct {
 	Namespaced bool
 	// Deletable is false for a kind that only reports, such as PodMetrics.
 	Deletable bool
+	// Unwatchable is true for a kind that lacks the verb watch, which no policy can follow.
+	Unwatchable bool
 }
 
 // Kinds is what a cluster serves. A kind that is missing is not served.

@@ -17,6 +17,9 @@ import (
 	"belay.dev/belay/policy/v1alpha1"
 )
 
+// defaultDelay gives a dispatcher time to notice that the owner has gone, under deleteChildren: AfterOwner.
+const defaultDelay = 5 * time.Second
+
 // Policy is a compiled OwnershipPolicy.
 type Policy struct {
 	// OwnershipPolicy is the policy as it is stored.
@@ -35,7 +38,7 @@ type Policy struct {
 
 	match, keepWhile, keepIf, sharedKeys *expr.Expression
 
-	timeout, orphanGrace time.Duration
+	timeout, orphanGrace, pendingGrace, delay time.Duration
 }
 
 // Compile compiles a policy. What is wrong with it goes into its Errors.
@@ -50,6 +53,8 @@ func Compile(stored *v1alpha1.OwnershipPolicy) *Policy {
 	spec.OneOf(written.ChildFinalizer, path.Child("childFinalizer"), errs, v1alpha1.ChildFinalizerObserve, v1alpha1.ChildFinalizerHold, v1alpha1.ChildFinalizerNone)
 	p.timeout = spec.CompileDuration(written.Timeout, spec.DefaultTimeout, path.Child("timeout"), errs)
 	p.orphanGrace = spec.CompileDuration(written.OrphanGrace, 0, path.Child("orphanGrace"), errs)
+	p.pendingGrace = spec.CompileDuration(written.PendingGrace, 0, path.Child("pendingGrace"), errs)
+	p.compileCascade(path)
 	if p.pruneLimit() < 0 {
 		*errs = append(*errs, field.Invalid(path.Child("pruneLimit"), p.pruneLimit(), "can't be negative"))
 	}
@@ -64,6 +69,19 @@ func Compile(stored *v1alpha1.OwnershipPolicy) *Policy {
 			"these sources name an owner for every object of the children's kinds; narrow them with spec.children.selector or spec.children.match"))
 	}
 	return p
+}
+
+func (p *Policy) compileCascade(path *field.Path) {
+	errs := &p.Errors
+	spec.OneOf(p.Spec.Order, path.Child("order"), errs, v1alpha1.OrderFirst)
+	if limit := p.Spec.CascadeLimit; limit != nil && *limit < 0 {
+		*errs = append(*errs, field.Invalid(path.Child("cascadeLimit"), *limit, "can't be negative"))
+	}
+	if p.Spec.DeleteChildren == v1alpha1.DeleteAfterOwner {
+		p.delay = spec.CompileDuration(p.Spec.Delay, defaultDelay, path.Child("delay"), errs)
+	} else if p.Spec.Delay != nil {
+		*errs = append(*errs, field.Forbidden(path.Child("delay"), "counts from when the owner has gone, so it needs deleteChildren: AfterOwner"))
+	}
 }
 
 func (p *Policy) compileChildren(path *field.Path) {

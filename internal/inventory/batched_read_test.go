@@ -14,7 +14,7 @@ import (
 func TestARoundIsSharedButNeverBeganBeforeItsCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := NewWithT(t)
-		var r rounds[string, time.Time]
+		var r batchedRead[string, time.Time]
 		var reads atomic.Int32
 		read := func(context.Context) (time.Time, error) {
 			began := time.Now()
@@ -42,7 +42,7 @@ func TestARoundIsSharedButNeverBeganBeforeItsCaller(t *testing.T) {
 func TestARoundOutlastsTheCallerThatBeganIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := NewWithT(t)
-		var r rounds[string, bool]
+		var r batchedRead[string, bool]
 		read := func(ctx context.Context) (bool, error) {
 			time.Sleep(time.Second)
 			return true, ctx.Err()

@@ -6,36 +6,36 @@ import (
 	"time"
 )
 
-// Those who ask during a round wait for the next, which begins at least this much later so that more can join it.
-const betweenRounds = 50 * time.Millisecond
+// Those who ask during a batch wait for the next, which begins at least this much later so that more can join it.
+const betweenBatches = 50 * time.Millisecond
 
-// rounds lets many cascades share a read that they all need. Unlike singleflight
+// batchedRead lets many cascades share a read that they all need. Unlike singleflight
 // it never lets a caller join a request that has begun, so an answer is as fresh
 // as that of a request of the caller's own. Its zero value is ready for use.
-type rounds[K comparable, V any] struct {
+type batchedRead[K comparable, V any] struct {
 	mu sync.Mutex
-	// next has a key while one of its rounds is under way. The value is the round to follow, if anyone waits.
-	next map[K]*round[V]
+	// next has a key while one of its batches is under way. The value is the batch to follow, if anyone waits.
+	next map[K]*batch[V]
 }
 
-type round[V any] struct {
+type batch[V any] struct {
 	done  chan struct{}
 	value V
 	err   error
 }
 
 // ask returns the result of a call of read that began after ask did. Every read for a key must be alike, and end by itself.
-func (r *rounds[K, V]) ask(ctx context.Context, key K, read func(context.Context) (V, error)) (none V, _ error) {
+func (r *batchedRead[K, V]) ask(ctx context.Context, key K, read func(context.Context) (V, error)) (none V, _ error) {
 	r.mu.Lock()
 	mine, busy := r.next[key]
 	if mine == nil {
-		mine = &round[V]{done: make(chan struct{})}
+		mine = &batch[V]{done: make(chan struct{})}
 	}
 	if busy {
 		r.next[key] = mine
 	} else {
 		if r.next == nil {
-			r.next = map[K]*round[V]{}
+			r.next = map[K]*batch[V]{}
 		}
 		r.next[key] = nil
 		// Others will depend on it, so it outlasts this caller.
@@ -50,7 +50,7 @@ func (r *rounds[K, V]) ask(ctx context.Context, key K, read func(context.Context
 	}
 }
 
-func (r *rounds[K, V]) run(ctx context.Context, key K, current *round[V], read func(context.Context) (V, error)) {
+func (r *batchedRead[K, V]) run(ctx context.Context, key K, current *batch[V], read func(context.Context) (V, error)) {
 	for {
 		began := time.Now()
 		current.value, current.err = read(ctx)
@@ -64,7 +64,7 @@ func (r *rounds[K, V]) run(ctx context.Context, key K, current *round[V], read f
 		if following == nil {
 			return
 		}
-		time.Sleep(betweenRounds - time.Since(began))
+		time.Sleep(betweenBatches - time.Since(began))
 		r.mu.Lock()
 		current, r.next[key] = following, nil
 		r.mu.Unlock()
