@@ -12,6 +12,7 @@ import (
 
 var known = []programs.Program{
 	programs.Etcd, programs.APIServer, programs.ControllerManager, programs.Kubectl, programs.Helm, programs.Actionlint, programs.Linter,
+	programs.Goreleaser, programs.Scheduler,
 }
 
 func main() {
