@@ -49,7 +49,7 @@ func (c *Cluster) RightsFor(policy client.Object) ([]rbacv1.PolicyRule, error) {
 		}
 	case *v1alpha1.TeardownPolicy:
 		for _, hold := range p.Spec.Hold {
-			if hold.Selector != nil || !slices.Contains(heldByDefault, hold.Kind) {
+			if p.Spec.Scope == v1alpha1.ScopeHelmRelease || hold.Selector != nil || !slices.Contains(heldByDefault, hold.Kind) {
 				rules = append(rules, c.rule(hold.Kind, "delete"))
 			}
 			if hold.Kind == (v1alpha1.Kind{Kind: "Pod"}) {
