@@ -16,15 +16,21 @@ import (
 	"belay.dev/belay/e2e/internal/cluster"
 )
 
+// retainedRole is the ClusterRole in which Belay keeps the rights that it needs to remove its stamps.
+const retainedRole = "belay-retained"
+
 // CRDs returns Belay's CustomResourceDefinitions.
-func CRDs() ([]*apiextensionsv1.CustomResourceDefinition, error) {
-	names, err := fs.Glob(crd.Files, "*.yaml")
+func CRDs() ([]*apiextensionsv1.CustomResourceDefinition, error) { return ReadCRDs(crd.Files) }
+
+// ReadCRDs reads the definitions in a folder such as config/crd.
+func ReadCRDs(folder fs.FS) ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	names, err := fs.Glob(folder, "*.yaml")
 	if err != nil {
 		return nil, err
 	}
 	crds := make([]*apiextensionsv1.CustomResourceDefinition, len(names))
 	for i, name := range names {
-		manifest, err := crd.Files.ReadFile(name)
+		manifest, err := fs.ReadFile(folder, name)
 		if err != nil {
 			return nil, err
 		}
@@ -61,6 +67,7 @@ func Install(ctx context.Context, admin *cluster.Cluster, local bool) (*cluster.
 		&rbacv1.ClusterRole{ObjectMeta: aggregated, AggregationRule: &rbacv1.AggregationRule{
 			ClusterRoleSelectors: []metav1.LabelSelector{{MatchLabels: map[string]string{cluster.AggregateLabel: "true"}}},
 		}},
+		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: retainedRole, Labels: map[string]string{cluster.AggregateLabel: "true"}}},
 		&rbacv1.ClusterRoleBinding{
 			ObjectMeta: aggregated,
 			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: aggregated.Name},
@@ -100,6 +107,7 @@ func baseRules(crds []*apiextensionsv1.CustomResourceDefinition) []rbacv1.Policy
 		cluster.Rule("*", "*", "get", "list", "watch"),
 		configurations("create"),
 		named(configurations("update"), "belay"),
+		named(cluster.Rule(rbacv1.GroupName, "clusterroles", "get", "update"), retainedRole),
 		policies,
 		cluster.Rule("belay.dev", "ownershippolicies", "update"),
 		cluster.Rule("belay.dev", "deferreduninstalls", "create", "update", "delete"),
