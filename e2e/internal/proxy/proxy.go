@@ -2,11 +2,9 @@
 package proxy
 
 import (
-	"crypto/tls"
 	"io"
 	"log"
 	"net/http"
-	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"slices"
@@ -20,8 +18,7 @@ import (
 
 // Proxy forwards requests with their own bearer token, so clients keep their identity.
 type Proxy struct {
-	server  *httptest.Server
-	ca      []byte
+	server  *loopback.Server
 	forward *httputil.ReverseProxy
 
 	mu        sync.Mutex
@@ -40,39 +37,27 @@ func Start(upstream *rest.Config) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	chain, key, err := loopback.Certificate()
-	if err != nil {
-		return nil, err
-	}
-	pair, err := tls.X509KeyPair(chain, key)
-	if err != nil {
-		return nil, err
-	}
-	quiet := log.New(io.Discard, "", 0)
-	p := &Proxy{ca: chain, watches: map[*watch]struct{}{}, observers: map[*func(*http.Request)]struct{}{}}
+	p := &Proxy{watches: map[*watch]struct{}{}, observers: map[*func(*http.Request)]struct{}{}}
 	p.forward = &httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		Transport: transport,
-		ErrorLog:  quiet,
+		ErrorLog:  log.New(io.Discard, "", 0),
 	}
-	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
-	p.server.EnableHTTP2, p.server.Config.ErrorLog = true, quiet
-	p.server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
-	p.server.StartTLS()
-	return p, nil
+	p.server, err = loopback.Serve(http.HandlerFunc(p.serve))
+	return p, err
 }
 
 // Route returns a copy of config that goes through the proxy.
 func (p *Proxy) Route(config *rest.Config) *rest.Config {
 	routed := rest.CopyConfig(config)
-	routed.Host, routed.TLSClientConfig = p.server.URL, rest.TLSClientConfig{CAData: p.ca}
+	routed.Host, routed.TLSClientConfig = p.server.URL, rest.TLSClientConfig{CAData: p.server.CABundle}
 	return routed
 }
 
 // Close stops the proxy and ends its connections.
 func (p *Proxy) Close() {
 	p.Clear()
-	_ = p.server.Config.Close()
+	p.server.Close()
 }
 
 // Observe calls see with each request, before any fault applies, until stop is called.

@@ -35,6 +35,8 @@ type Options struct {
 	Proxy bool
 	// Race runs a build with the race detector, unless $BELAY_BIN names a program. Service.DataRaces has its reports.
 	Race bool
+	// Released runs the build of programs.ReleasedCommit in place of the checkout's.
+	Released bool
 	// CertDir holds tls.crt, tls.key and ca.crt, for 127.0.0.1. The default is a new self-signed set.
 	CertDir string
 	// Flags come after the defaults and so override them.
@@ -43,10 +45,14 @@ type Options struct {
 
 // Binary returns the program that the options ask for, which it builds if need be.
 func (o Options) Binary(ctx context.Context) (string, error) {
-	if o.Race {
+	switch {
+	case o.Released:
+		return programs.ReleasedBelay(ctx)
+	case o.Race:
 		return programs.RaceBelay(ctx)
+	default:
+		return programs.Belay(ctx)
 	}
-	return programs.Belay(ctx)
 }
 
 // Service is a set of Belay's replicas.
