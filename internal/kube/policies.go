@@ -7,33 +7,38 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/policy"
-	"belay.dev/belay/policy/v1alpha1"
 )
 
-// The resources of the two policy kinds.
+// The resources of two kinds of policy.
 var (
-	OwnershipPolicies = v1alpha1.GroupVersion.WithResource("ownershippolicies")
-	TeardownPolicies  = v1alpha1.GroupVersion.WithResource("teardownpolicies")
+	OwnershipPolicies = policykind.Ownership.Resource
+	TeardownPolicies  = policykind.Teardown.Resource
 )
 
-// Policies reads the stored policies. Without Belay's CRDs there are none.
+// Policies reads the stored policies. A kind whose CRD is not installed has none.
 func (c *Client) Policies(ctx context.Context) (policy.Input, error) {
-	var ownership v1alpha1.OwnershipPolicyList
-	var teardown v1alpha1.TeardownPolicyList
-	for resource, into := range map[schema.GroupVersionResource]runtime.Object{OwnershipPolicies: &ownership, TeardownPolicies: &teardown} {
-		list, err := c.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{})
-		if apierrors.IsNotFound(err) {
-			continue
-		}
-		if err == nil {
-			err = runtime.DefaultUnstructuredConverter.FromUnstructured(list.UnstructuredContent(), into)
-		}
-		if err != nil {
-			return policy.Input{}, fmt.Errorf("listing %s: %w", resource.Resource, err)
+	var in policy.Input
+	for _, kind := range policykind.All {
+		if err := c.addPolicies(ctx, &in, kind); err != nil && !apierrors.IsNotFound(err) {
+			return policy.Input{}, fmt.Errorf("listing %s: %w", kind.Resource.Resource, err)
 		}
 	}
-	return policy.Input{Ownership: ownership.Items, Teardown: teardown.Items}, nil
+	return in, nil
+}
+
+func (c *Client) addPolicies(ctx context.Context, in *policy.Input, kind *policykind.Kind) error {
+	ctx, cancel := c.bounded(ctx)
+	defer cancel()
+	stored, err := c.Dynamic.Resource(kind.Resource).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	list := kind.NewList()
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(stored.UnstructuredContent(), list); err != nil {
+		return err
+	}
+	return kind.AddList(in, list)
 }

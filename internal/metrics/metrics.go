@@ -81,6 +81,11 @@ var (
 		Name: "belay_policy_ready",
 		Help: "1 if the policy is in force.",
 	}, []string{"kind", "policy"})
+
+	PolicyDegraded = with.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "belay_policy_degraded",
+		Help: "1 if part of the policy's work fails, as its Degraded condition explains.",
+	}, []string{"kind", "policy"})
 )
 
 // Counters start at zero, because increase() misses a series' first sample.

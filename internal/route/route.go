@@ -7,17 +7,10 @@ const (
 	Orphaning = "/mutate/orphaning"
 	Guard     = "/validate/guard"
 	Hold      = "/validate/hold"
+	Protect   = "/validate/protect"
 	Policy    = "/validate/policy"
 	Probe     = "/probe"
 )
 
 // ProbeAnswer is the probe webhook's refusal, by which registration knows that the API server reached Belay.
 const ProbeAnswer = "Belay answered its probe"
-
-// Callers whose deletes a hold refuses.
-const (
-	NamespaceController = "system:serviceaccount:kube-system:namespace-controller"
-	Collector           = "system:serviceaccount:kube-system:generic-garbage-collector"
-	// ControllerManager is both of them, where controllers have no ServiceAccounts of their own.
-	ControllerManager = "system:kube-controller-manager"
-)

@@ -2,13 +2,18 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+// ConditionDegraded is true while a policy of any kind fails at part of its work,
+// such as a write that the API server refuses. Its message gives the next step.
+const ConditionDegraded = "Degraded"
+
 // OwnershipPolicyStatus says whether a policy is in force, and counts its children.
 type OwnershipPolicyStatus struct {
 	// ObservedGeneration is the generation that this status describes.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions are Ready: the policy is in force; and Paused: prunes wait for approval.
+	// Conditions are Ready: the policy is in force; Paused: deletions wait for
+	// approval; and Degraded: part of its work fails.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -36,6 +41,9 @@ type ChildCounts struct {
 	// Bound children are tied to an owner that exists.
 	// +optional
 	Bound int32 `json:"bound"`
+	// Scheduled children go when the policy's delay has passed, unless their owner comes back.
+	// +optional
+	Scheduled int32 `json:"scheduled,omitempty"`
 	// Pending children name an owner that Belay has not seen.
 	// +optional
 	Pending int32 `json:"pending"`

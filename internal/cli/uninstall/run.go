@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/scan"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
@@ -31,21 +30,17 @@ const (
 )
 
 type uninstaller struct {
-	client   *scan.Client
+	client   *kube.Reader
 	writer   *write.Writer
 	out      *display.Printer
-	progress scan.Progress
+	progress kube.Progress
 	// copies has the objects that the user may not patch, and whose stamps do nothing.
-	copies map[scan.Ref]bool
+	copies map[kube.Ref]bool
 }
 
 // Run starts from a survey, and goes on until another finds nothing.
-func Run(ctx context.Context, c *scan.Client, s *Survey, out *display.Printer, progress scan.Progress) error {
-	api, err := kube.NewClient(c.Config)
-	if err != nil {
-		return err
-	}
-	u := &uninstaller{client: c, writer: write.New(api, concurrency), out: out, progress: progress, copies: map[scan.Ref]bool{}}
+func Run(ctx context.Context, c *kube.Reader, s *Survey, out *display.Printer, progress kube.Progress) error {
+	u := &uninstaller{client: c, writer: write.New(c.API, concurrency), out: out, progress: progress, copies: map[kube.Ref]bool{}}
 	for passes, failed := 1, 0; ; passes++ {
 		if errs := u.pass(ctx, s); len(errs) > 0 {
 			if failed++; failed == maxFailedPasses || ctx.Err() != nil {
@@ -59,12 +54,13 @@ func Run(ctx context.Context, c *scan.Client, s *Survey, out *display.Printer, p
 		case <-time.After(pause):
 		}
 		out.Linef("Checking what is left")
+		var err error
 		if s, err = Look(ctx, c); err != nil {
 			return err
 		}
-		s.stamped = slices.DeleteFunc(s.stamped, func(o *scan.Object) bool { return u.copies[o.Ref()] })
+		s.stamped = slices.DeleteFunc(s.stamped, func(o *kube.Object) bool { return u.copies[o.Ref()] })
 		// Somebody else's finalizer may keep a policy for a while, but it no longer does anything.
-		s.policies = slices.DeleteFunc(s.policies, func(o *scan.Object) bool { return o.Terminating() && !stamped(o) })
+		s.policies = slices.DeleteFunc(s.policies, func(o *kube.Object) bool { return o.Terminating() && !stamped(o) })
 		if s.Empty() && len(s.unlisted) == 0 {
 			u.conclude(s)
 			return nil
@@ -79,7 +75,7 @@ func Run(ctx context.Context, c *scan.Client, s *Survey, out *display.Printer, p
 // running service deletes and stamps nothing, and their finalizers keep the record of
 // the stamped kinds until those are clean.
 func (u *uninstaller) pass(ctx context.Context, s *Survey) []error {
-	live := slices.DeleteFunc(slices.Clone(s.policies), (*scan.Object).Terminating)
+	live := slices.DeleteFunc(slices.Clone(s.policies), (*kube.Object).Terminating)
 	if errs := u.each(ctx, "Deleting", "policy", "policies", live, u.delete); len(errs) > 0 {
 		return errs
 	}
@@ -87,10 +83,10 @@ func (u *uninstaller) pass(ctx context.Context, s *Survey) []error {
 		return errs
 	}
 	var mu sync.Mutex
-	errs := u.each(ctx, "Removing the stamps from", "object", "objects", s.stamped, func(ctx context.Context, o *scan.Object) error {
+	errs := u.each(ctx, "Removing the stamps from", "object", "objects", s.stamped, func(ctx context.Context, o *kube.Object) error {
 		err := u.strip(ctx, o)
 		// Controllers copy labels and annotations to kinds on which Belay has no rights, as a Deployment's does to ReplicaSets.
-		if apierrors.IsForbidden(err) && !s.recorded[o.Kind.GroupKind] && !slices.ContainsFunc(o.Finalizers, isBelayFinalizer) {
+		if apierrors.IsForbidden(err) && !s.recorded[o.Kind.GroupKind] && !slices.ContainsFunc(o.Finalizers, policy.OwnFinalizer) {
 			mu.Lock()
 			defer mu.Unlock()
 			u.copies[o.Ref()] = true
@@ -105,7 +101,7 @@ func (u *uninstaller) pass(ctx context.Context, s *Survey) []error {
 	return u.each(ctx, "Removing the finalizer from", "policy", "policies", s.policies, u.strip)
 }
 
-func (u *uninstaller) each(ctx context.Context, doing, one, many string, objects []*scan.Object, act func(context.Context, *scan.Object) error) []error {
+func (u *uninstaller) each(ctx context.Context, doing, one, many string, objects []*kube.Object, act func(context.Context, *kube.Object) error) []error {
 	if len(objects) == 0 {
 		return nil
 	}
@@ -135,35 +131,35 @@ func (u *uninstaller) each(ctx context.Context, doing, one, many string, objects
 }
 
 // current acts on an object, and after a conflict on its present state.
-func (u *uninstaller) current(ctx context.Context, o *scan.Object, act func(*policy.Object) error) error {
+func (u *uninstaller) current(ctx context.Context, o *kube.Object, act func(*policy.Object) error) error {
 	stale := false
 	return retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if stale {
-			if o, err = u.client.Get(ctx, o.Kind, o.Namespace, o.Name); scan.Gone(err) {
+			if o, err = u.client.Get(ctx, o.Kind, o.Namespace, o.Name); kube.Absent(err) {
 				return nil
 			} else if err != nil {
 				return err
 			}
 		}
 		stale = true
-		return act(policy.NewObject(o.Kind.GroupKind, &o.ObjectMeta))
+		return act(&o.Object)
 	})
 }
 
-func (u *uninstaller) delete(ctx context.Context, o *scan.Object) error {
+func (u *uninstaller) delete(ctx context.Context, o *kube.Object) error {
 	return u.current(ctx, o, func(have *policy.Object) error {
 		_, err := u.writer.Delete(ctx, o.Kind.At(o.Version), have, write.Cause{Trigger: write.Request, Reason: "Belay is being uninstalled"})
 		return err
 	})
 }
 
-func (u *uninstaller) strip(ctx context.Context, o *scan.Object) error {
+func (u *uninstaller) strip(ctx context.Context, o *kube.Object) error {
 	return u.current(ctx, o, func(have *policy.Object) error {
 		want := *have
 		want.Labels, want.Annotations = maps.Clone(have.Labels), maps.Clone(have.Annotations)
-		maps.DeleteFunc(want.Labels, func(key, _ string) bool { return isStampLabel(key) })
+		maps.DeleteFunc(want.Labels, func(key, _ string) bool { return policy.StampLabel(key) })
 		maps.DeleteFunc(want.Annotations, func(key, _ string) bool { return isStampAnnotation(key) })
-		want.Finalizers = slices.DeleteFunc(slices.Clone(have.Finalizers), isBelayFinalizer)
+		want.Finalizers = slices.DeleteFunc(slices.Clone(have.Finalizers), policy.OwnFinalizer)
 		_, err := u.writer.Patch(ctx, o.Kind.At(o.Version), have, &want)
 		return err
 	})
@@ -185,7 +181,7 @@ func (u *uninstaller) conclude(s *Survey) {
 		u.out.Line(display.Green.Text("Belay is uninstalled: no policy, webhook, finalizer or stamp is left."))
 		return
 	}
-	first := slices.MinFunc(slices.Collect(maps.Keys(u.copies)), scan.Ref.Compare)
+	first := slices.MinFunc(slices.Collect(maps.Keys(u.copies)), kube.Ref.Compare)
 	u.out.Line(display.Green.Text("Belay is uninstalled: no policy, webhook or finalizer is left."))
 	u.out.Linef("Copies of its labels or annotations may remain on %s that you may not patch, such as %s. They do nothing; an admin's run removes them.",
 		display.Count(len(u.copies), "object", "objects"), first)

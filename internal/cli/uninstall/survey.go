@@ -10,14 +10,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/scan"
 	"belay.dev/belay/internal/kube"
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -26,24 +25,20 @@ const configurationName = "belay"
 
 // Survey is what is left of Belay.
 type Survey struct {
-	policies, configurations, stamped []*scan.Object
+	policies, configurations, stamped []*kube.Object
 	// recorded has the kinds that a policy says it may have stamped.
 	recorded map[schema.GroupKind]bool
 	// unlisted has the recorded kinds that can't be listed, and blind the others.
 	unlisted []error
-	blind    []scan.BlindSpot
+	blind    []kube.BlindSpot
 }
 
 // Empty says that there is nothing to do.
 func (s *Survey) Empty() bool { return len(s.policies)+len(s.configurations)+len(s.stamped) == 0 }
 
 // Look surveys the cluster.
-func Look(ctx context.Context, c *scan.Client) (*Survey, error) {
-	api, err := kube.NewClient(c.Config)
-	if err != nil {
-		return nil, err
-	}
-	in, err := api.Policies(ctx)
+func Look(ctx context.Context, c *kube.Reader) (*Survey, error) {
+	in, err := c.API.Policies(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -57,11 +52,11 @@ func Look(ctx context.Context, c *scan.Client) (*Survey, error) {
 		kind, _ := c.Kind(schema.GroupKind{Group: admissionregistrationv1.GroupName, Kind: name})
 		if o, err := c.Get(ctx, kind, "", configurationName); err == nil {
 			s.configurations = append(s.configurations, o)
-		} else if !scan.Gone(err) {
+		} else if !kube.Absent(err) {
 			return nil, err
 		}
 	}
-	objects, failures := c.List(ctx, scan.Query{Keep: func(o *scan.Object) bool {
+	objects, failures := c.List(ctx, kube.Query{Keep: func(o *kube.Object) bool {
 		if !isPolicy(o) && !stamped(o) {
 			return false
 		}
@@ -80,16 +75,16 @@ func Look(ctx context.Context, c *scan.Client) (*Survey, error) {
 	return s, ctx.Err()
 }
 
-func (s *Survey) noteFailures(c *scan.Client, failures []scan.Failure) {
+func (s *Survey) noteFailures(c *kube.Reader, failures []kube.Failure) {
 	for _, f := range failures {
 		if s.recorded[f.Kind.GroupKind] || f.Kind.Group == v1alpha1.GroupVersion.Group {
 			s.unlisted = append(s.unlisted, fmt.Errorf("listing %s: %w", f.Kind.Resource(), f.Err))
 		} else {
-			s.blind = append(s.blind, scan.NewBlindSpot(f.Kind.Resource(), f.Err))
+			s.blind = append(s.blind, kube.NewBlindSpot(f.Kind.Resource(), f.Err))
 		}
 	}
 	for _, gv := range c.Undiscovered() {
-		s.blind = append(s.blind, scan.DownAPI(gv))
+		s.blind = append(s.blind, kube.DownAPI(gv))
 		for kind := range s.recorded {
 			if _, served := c.Kind(kind); !served && kind.Group == gv.Group {
 				s.unlisted = append(s.unlisted, fmt.Errorf("listing %s: the API %s doesn't answer", kind, gv))
@@ -98,23 +93,17 @@ func (s *Survey) noteFailures(c *scan.Client, failures []scan.Failure) {
 	}
 }
 
-func isPolicy(o *scan.Object) bool { return o.Kind.Group == v1alpha1.GroupVersion.Group }
-
-func isStampLabel(key string) bool {
-	return key == v1alpha1.LabelManaged || strings.HasPrefix(key, v1alpha1.LabelOwnerPrefix)
+func isPolicy(o *kube.Object) bool {
+	return o.Kind.Group == v1alpha1.GroupVersion.Group && policykind.Named(o.Kind.Kind) != nil
 }
 
 func isStampAnnotation(key string) bool {
 	return key == v1alpha1.AnnotationBindings || key == v1alpha1.AnnotationOrphaning
 }
 
-func isBelayFinalizer(name string) bool {
-	return name == v1alpha1.FinalizerChild || name == v1alpha1.FinalizerCascade || name == v1alpha1.FinalizerPolicy
-}
-
-func stamped(o *scan.Object) bool {
+func stamped(o *kube.Object) bool {
 	_, orphaning := o.Annotations[v1alpha1.AnnotationOrphaning]
-	return orphaning || policy.NewObject(o.Kind.GroupKind, &o.ObjectMeta).Stamped() || slices.ContainsFunc(o.Finalizers, isBelayFinalizer)
+	return orphaning || o.Stamped() || slices.ContainsFunc(o.Finalizers, policy.OwnFinalizer)
 }
 
 // Print says what uninstalling would do.
@@ -131,7 +120,7 @@ func (s *Survey) Print(p *display.Printer, server string) {
 	counts, going := map[string]int{}, 0
 	for _, o := range s.stamped {
 		counts[o.Kind.Resource()]++
-		if o.Terminating() && slices.ContainsFunc(o.Finalizers, isBelayFinalizer) {
+		if o.Terminating() && slices.ContainsFunc(o.Finalizers, policy.OwnFinalizer) {
 			going++
 		}
 	}

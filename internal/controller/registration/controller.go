@@ -7,32 +7,34 @@
 package registration
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/types"
+	rbacclient "k8s.io/client-go/kubernetes/typed/rbac/v1"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"belay.dev/belay/certs"
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/queue"
 	"belay.dev/belay/internal/report"
+	"belay.dev/belay/internal/route"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
-	"belay.dev/belay/policy/v1alpha1"
 )
 
-const (
-	// Counts change with every child, and are written at most this often.
-	gatherCounts = time.Second
-	// The wait for a right to be granted, a kind to be served or stamps to be removed.
-	retryAfter = time.Second
-)
+// Counts change with every child, and are written at most this often.
+const gatherCounts = time.Second
 
-// Options says how the API server reaches Belay.
+// Options says how the API server reaches Belay, and what else goes into the webhook configurations.
 type Options struct {
 	// URL, if set, takes the place of the Service in Belay's Namespace.
 	URL, Namespace, Service string
@@ -43,83 +45,121 @@ type Options struct {
 	CertificateName string
 	// SelfSigned says that the certificate is new with each start, and replaces any caBundle.
 	SelfSigned bool
+	// Labels and Annotations are kept on both configurations.
+	Labels, Annotations map[string]string
+	// OwnerRole, if set, names a ClusterRole that owns the configurations in place of Belay's Namespace.
+	OwnerRole string
+	Callers   route.Callers
 }
 
 type controller struct {
 	Options
+	// client reads from the manager's cache, and live from the API server.
 	client client.Client
+	live   client.Reader
+	roles  rbacclient.ClusterRoleInterface
+	clock  clock.PassiveClock
 	inv    *inventory.Inventory
 	writer *write.Writer
-	board  *report.Board
+	store  *report.StatusStore
 	events report.Events
 	runs   queue.Queue[struct{}]
 	// refused says that a write was forbidden since the rights were last checked.
 	refused atomic.Bool
 
-	// Only the one worker uses the rest.
-	rights     rights
-	asked      map[policy.Right]verdict
+	// The queue has one worker, so what follows needs no lock.
+	policies             map[types.UID]*tracked
+	rights               rights
+	retained             retained
+	catchUp              catchUp
+	unbound              unboundSearch
+	caller               callerCheck
+	mutating, validating configuration
+	// registered says that this process has seen both configurations in place.
 	registered bool
-	probed     string
-	// reported has the policies that have metrics.
-	reported map[series]bool
+	// probed identifies the configurations that last passed the probe.
+	probed string
 }
 
 // Setup adds the controller to a manager.
-func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, writer *write.Writer, board *report.Board, events report.Events, opts Options) error {
-	c := &controller{Options: opts, client: mgr.GetClient(), inv: inv, writer: writer, board: board, events: events, rights: rights{}}
-	poke := func() { c.runs.Add(struct{}{}) }
-	board.Changed = func() { c.runs.AddAfter(gatherCounts, struct{}{}) }
-	board.Refused = func() {
-		c.refused.Store(true)
-		board.Changed()
+func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, writer *write.Writer, store *report.StatusStore, events report.Events, opts Options) error {
+	rbac, err := rbacclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
 	}
-	inv.Listen(inventory.Listener{Reset: poke})
+	c := &controller{
+		Options: opts, client: mgr.GetClient(), live: mgr.GetAPIReader(), roles: rbac.ClusterRoles(), clock: clock.RealClock{},
+		inv: inv, writer: writer, store: store, events: events, policies: map[types.UID]*tracked{},
+	}
+	c.rights = rights{clock: c.clock, ask: inv.API().HasRight}
+	c.catchUp = catchUp{clock: c.clock, store: store}
+	poke := func() { c.runs.Add(struct{}{}) }
+	store.Urgent = poke
+	store.Changed = func() { c.runs.AddAfter(gatherCounts, struct{}{}) }
+	store.Refused = func() {
+		c.refused.Store(true)
+		store.Changed()
+	}
+	inv.Listen(inventory.Listener{Reset: poke, Changed: func(_, now *policy.Object, owners []policy.Mark) {
+		if now.Terminating() && now.Kind == policy.KindNamespace && now.Name == c.Namespace {
+			poke()
+		}
+		if len(owners) > 0 && c.unbound.stale.CompareAndSwap(false, true) {
+			store.Changed()
+		}
+	}})
+	watched := append(policykind.Objects(), &admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{})
 	return errors.Join(
 		c.runs.Run(mgr, "registration", 1, c.reconcile, poke),
-		// A run for each write of the status would find new counts, and write it again.
-		inventory.OnChange(ctx, mgr.GetCache(), poke, board.Changed, &v1alpha1.OwnershipPolicy{}, &v1alpha1.TeardownPolicy{},
-			&admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}),
+		// A change of status alone waits for gatherCounts. Otherwise each write of busy counts would cause the next at once.
+		inventory.OnChange(ctx, mgr.GetCache(), poke, store.Changed, watched...),
 	)
 }
 
+// run is one pass over all policies.
+type run struct {
+	view *inventory.View
+	// compiled has the policies that are not being deleted, as far as the inventory has caught up with them.
+	compiled map[types.UID]*policykind.Policy
+	// unregistered says why the API server doesn't call the webhooks, or is nil.
+	unregistered error
+	// next is the wait before the next run. With zero, only an event causes one.
+	next time.Duration
+}
+
+// comeBack asks for another run after at most that long. Zero asks for none.
+func (r *run) comeBack(after time.Duration) {
+	if after > 0 {
+		r.next = min(cmp.Or(r.next, after), after)
+	}
+}
+
 func (c *controller) reconcile(ctx context.Context, _ struct{}) (time.Duration, error) {
-	view := c.inv.Forecast(ctx)
-	if view.Set == nil {
+	r := &run{view: c.inv.Forecast(ctx), compiled: map[types.UID]*policykind.Policy{}}
+	if r.view.Set == nil {
 		return 0, nil
 	}
-	var ownership v1alpha1.OwnershipPolicyList
-	var teardown v1alpha1.TeardownPolicyList
-	if err := errors.Join(c.client.List(ctx, &ownership), c.client.List(ctx, &teardown)); err != nil {
+	stored, err := policykind.Read(ctx, c.client)
+	if err != nil {
 		return 0, err
 	}
-	if c.refused.Swap(false) || len(c.rights) > maxRemembered {
-		clear(c.rights)
-	}
-	c.asked = map[policy.Right]verdict{}
 	var probe client.Object
-	if len(view.Set.Teardowns) > 0 {
-		probe = view.Set.Teardowns[0].TeardownPolicy
-	} else if len(view.Set.Ownership) > 0 {
-		probe = view.Set.Ownership[0].OwnershipPolicy
+	for _, kind := range policykind.All {
+		for _, p := range slices.Backward(kind.Compiled(r.view.Set)) {
+			r.compiled[p.GetUID()], probe = &p, p.Object
+		}
 	}
-	registration := c.register(ctx, view, probe)
-	if queue.Raced(registration) {
-		return 0, registration
+	c.track(stored)
+	c.rights.beginRun(c.refused.Swap(false))
+	c.catchUp.beginRun()
+	c.unbound.beginRun(r, c.clock.Now())
+	if r.unregistered = c.register(ctx, r, probe); queue.Raced(r.unregistered) {
+		return 0, r.unregistered
 	}
 
-	errs, unsettled, reported := []error{registration}, false, map[series]bool{}
-	for i := range ownership.Items {
-		settled, err := c.reconcileOwnership(ctx, view, &ownership.Items[i], registration, reported)
-		errs, unsettled = append(errs, client.IgnoreNotFound(err)), unsettled || !settled
+	errs := []error{r.unregistered, c.retain(ctx, r, stored.Ownership)}
+	for kind, p := range policykind.Stored(stored) {
+		errs = append(errs, client.IgnoreNotFound(c.reconcilePolicy(ctx, r, kind, p)))
 	}
-	for i := range teardown.Items {
-		settled, err := c.reconcileTeardown(ctx, view, &teardown.Items[i], registration, reported)
-		errs, unsettled = append(errs, client.IgnoreNotFound(err)), unsettled || !settled
-	}
-	c.dropMetrics(reported)
-	if err := errors.Join(errs...); err != nil || !unsettled {
-		return 0, err
-	}
-	return retryAfter, nil
+	return r.next, errors.Join(errs...)
 }

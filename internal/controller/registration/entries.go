@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -13,9 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"belay.dev/belay/internal/kube"
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/route"
-	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -25,77 +25,32 @@ type entry = admissionv1.ValidatingWebhook
 
 // entries derives the webhooks from the policies.
 func (c *controller) entries(set *policy.Set) (mutating, validating []entry) {
-	policies := c.entry("policies", route.Policy, admissionv1.Fail, policyRules(admissionv1.Create, admissionv1.Update),
+	validating = []entry{c.entry("policies", route.Policy, admissionv1.Fail, policyRules(admissionv1.Create, admissionv1.Update),
 		// Finalizers, approvals and overrides must work with Belay down.
-		`oldObject == null || object.?spec != oldObject.?spec`)
-	validating = []entry{policies}
-
-	var children, owners []schema.GroupKind
-	for _, p := range set.Ownership {
-		for _, kind := range p.ChildKinds {
-			if !p.Audit() && set.InForce(kind) {
-				children, owners = append(children, kind), append(owners, p.OwnerKind)
-			}
-		}
+		`oldObject == null || object.?spec != oldObject.?spec`)}
+	for _, kind := range policykind.All {
+		m, v := c.handler(kind).entries(set)
+		mutating, validating = append(mutating, m...), append(validating, v...)
 	}
-	independent := set.Independent()
-	if rules := rulesFor(set, children, nil, admissionv1.Create, admissionv1.Update); len(rules) > 0 {
-		// Belay's own writes already carry the stamps that it wants.
-		own := fmt.Sprintf(`request.userInfo.username == %q && request.?options.?fieldManager.orValue("") == %q`, c.Username, write.FieldManager)
-		stamp := c.entry("stamp", route.Stamp, admissionv1.Ignore, rules, fmt.Sprintf("!(%s) && %s", own, set.StampCondition()))
-		stamp.NamespaceSelector = except(nil, independent[1:]...)
-		mutating = append(mutating, stamp)
-
-		// Some kinds take changes to their metadata through a subresource too.
-		rules = rulesFor(set, children, []string{"status", "finalize"}, admissionv1.Update)
-		guard := c.entry("guard", route.Guard, admissionv1.Fail, rules, set.GuardCondition())
-		guard.NamespaceSelector = except(nil, independent...)
-		// Children in kube-system are guarded too, but it must not depend on Belay.
-		system := c.entry("system.guard", route.Guard, admissionv1.Ignore, namespaced(rules), set.GuardCondition())
-		system.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: metav1.NamespaceSystem}}
-		validating = append(validating, guard, system)
-	}
-	// An RBAC object that gains an annotation fails the check for escalation, and has no finalizer of Belay's to outlast.
-	owners = slices.DeleteFunc(owners, func(kind schema.GroupKind) bool { return kind.Group == "rbac.authorization.k8s.io" })
-	if rules := rulesFor(set, owners, nil, admissionv1.Update); len(rules) > 0 {
-		orphaning := c.entry("orphaning", route.Orphaning, admissionv1.Fail, rules, set.OrphanCondition())
-		orphaning.NamespaceSelector = except(nil, independent...)
-		mutating = append(mutating, orphaning)
-	}
-	for _, p := range set.Teardowns {
-		validating = append(validating, c.holdEntries(set, p)...)
-	}
-	return mutating, slices.DeleteFunc(validating, func(e entry) bool { return len(e.Rules) == 0 })
+	ruleless := func(e entry) bool { return len(e.Rules) == 0 }
+	return slices.DeleteFunc(mutating, ruleless), slices.DeleteFunc(validating, ruleless)
 }
 
-// holdEntries makes a TeardownPolicy's two webhooks. Only the namespace controller
-// meets the policy's failurePolicy: the other callers act in live namespaces too.
-func (c *controller) holdEntries(set *policy.Set, p *policy.TeardownPolicy) []entry {
-	if p.Audit() || len(p.Errors) > 0 {
-		return nil
-	}
-	selector := except(p.Spec.NamespaceSelector, set.Independent()...)
-	// The label lifts the hold with no help from Belay.
-	selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{
-		Key: v1alpha1.LabelTeardown, Operator: metav1.LabelSelectorOpNotIn, Values: []string{v1alpha1.TeardownReleased},
-	})
-	const collection = `request.?name.orValue("") == ""`
-	sweeper := fmt.Sprintf("request.userInfo.username == %q || request.userInfo.username == %q && %s", route.NamespaceController, route.ControllerManager, collection)
-	others := fmt.Sprintf("!(%s) && (%s || request.userInfo.username in [%q, %q])", sweeper, collection, route.Collector, route.ControllerManager)
-
-	name := p.Name
+// shortName stands for a policy in the names of its entries, which have to leave room for a suffix.
+func shortName(name string) string {
 	if len(name) > 200 {
-		name = fmt.Sprintf("%x", sha256.Sum224([]byte(name)))
+		return fmt.Sprintf("%x", sha256.Sum224([]byte(name)))
 	}
-	rules := namespaced(rulesFor(set, p.HeldKinds(), nil, admissionv1.Delete))
-	entries := []entry{
-		c.entry(name+".hold", route.Hold, cmp.Or(p.Spec.FailurePolicy, admissionv1.Fail), rules, sweeper),
-		c.entry(name+".hold-others", route.Hold, admissionv1.Ignore, rules, others),
+	return name
+}
+
+// callerIn is a matchCondition that is true for a request by one of the users.
+func callerIn(users ...string) string {
+	quoted := make([]string, len(users))
+	for i, user := range users {
+		quoted[i] = strconv.Quote(user)
 	}
-	for i := range entries {
-		entries[i].NamespaceSelector = selector
-	}
-	return entries
+	return "request.userInfo.username in [" + strings.Join(quoted, ", ") + "]"
 }
 
 func (c *controller) entry(name, path string, failure admissionv1.FailurePolicyType, rules []admissionv1.RuleWithOperations, condition string) entry {
@@ -122,9 +77,13 @@ func (c *controller) entry(name, path string, failure admissionv1.FailurePolicyT
 }
 
 func policyRules(operations ...admissionv1.OperationType) []admissionv1.RuleWithOperations {
+	var resources []string
+	for _, kind := range policykind.All {
+		resources = append(resources, kind.Resource.Resource)
+	}
 	return []admissionv1.RuleWithOperations{{Operations: operations, Rule: admissionv1.Rule{
 		APIGroups: []string{v1alpha1.GroupVersion.Group}, APIVersions: []string{v1alpha1.GroupVersion.Version}, Scope: new(admissionv1.ClusterScope),
-		Resources: []string{kube.OwnershipPolicies.Resource, kube.TeardownPolicies.Resource},
+		Resources: resources,
 	}}}
 }
 

@@ -8,86 +8,58 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"belay.dev/belay/internal/inventory"
-	"belay.dev/belay/internal/kube"
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-// reconcileOwnership keeps a policy's finalizer and status, and says whether it needs no further look.
-func (c *controller) reconcileOwnership(ctx context.Context, view *inventory.View, stored *v1alpha1.OwnershipPolicy, registration error, reported map[series]bool) (bool, error) {
-	p, deleting := view.Set.Policy(stored.Name), stored.DeletionTimestamp != nil
-	if deleting != (p == nil) || p != nil && (p.UID != stored.UID || p.Generation != stored.Generation) {
-		// A reset follows when the inventory has caught up.
-		reported[series{ownershipKind, stored.Name}] = true
-		return true, nil
+type ownershipHandler struct{ *controller }
+
+// status also keeps the policy's finalizer, which is there for as long as the status records a stamped kind.
+func (h ownershipHandler) status(ctx context.Context, r *run, d *draft) error {
+	stored, next := d.stored.(*v1alpha1.OwnershipPolicy), d.next.(*v1alpha1.OwnershipPolicy)
+	p := r.view.Set.Policy(stored.Name)
+	if d.compiled == nil {
+		p = nil
 	}
 	var wanted []schema.GroupKind
-	found := findings{}
-	if deleting {
-		found.add(reasonReleasing, "the policy is being deleted, and stays until its stamps are removed")
-	} else {
-		var err error
-		if wanted, err = c.inspect(ctx, view, p, found); err != nil {
-			return false, err
+	if d.enforcing() {
+		wanted = stampable(r.view, p, d)
+	}
+	switch has := controllerutil.ContainsFinalizer(stored, v1alpha1.FinalizerPolicy); {
+	case !has && len(wanted) > 0:
+		if err := h.addFinalizer(ctx, stored); err != nil {
+			return err
 		}
-		if !p.Audit() {
-			found.addError(reasonNotRegistered, registration)
-		}
+		stored.DeepCopyInto(next)
+	case has && len(wanted)+len(stored.Status.StampedKinds) == 0:
+		d.superseded = true
+		return h.removeFinalizer(ctx, stored)
 	}
-	if len(wanted) > 0 {
-		if err := c.addFinalizer(ctx, stored); err != nil {
-			return false, err
-		}
+	recordKinds(r.view, p, d, wanted)
+	if p == nil {
+		h.forget(stored.Name)
+		return nil
 	}
-
-	next := stored.DeepCopy()
-	releasing := c.recordKinds(view, p, next, wanted, found)
-	if !deleting {
-		next.Status.Children = c.counts(stored.Name)
-		meta.SetStatusCondition(&next.Status.Conditions, paused(c.board.Prunes(stored.Name).Brake, stored.Generation))
+	r.comeBack(h.count(next, d.tracked, func() bool { return h.catchUp.counted(r.view, p.ChildKinds, r.view.Set.Concerns) }))
+	startCounters(stored.Name)
+	if len(d.found)+len(d.missing) == 0 {
+		d.problems = append(d.problems, h.bindsNothing(r, d, p, next.Status.Children)...)
 	}
-	next.Status.ObservedGeneration = stored.Generation
-	found.setReady(&next.Status.Conditions, stored.Generation, p != nil && p.Audit())
-	if !deleting {
-		c.reportOwnership(next, reported)
-	}
-	if err := c.writeStatus(ctx, stored, next); err != nil {
-		return false, err
-	}
-	if len(next.Status.StampedKinds) == 0 && controllerutil.ContainsFinalizer(next, v1alpha1.FinalizerPolicy) {
-		o := policy.NewObject(v1alpha1.GroupVersion.WithKind(ownershipKind).GroupKind(), &next.ObjectMeta)
-		if present, err := c.writer.Patch(ctx, kube.OwnershipPolicies, o, o.WithFinalizer(v1alpha1.FinalizerPolicy, false)); !present {
-			return false, err
-		}
-		c.events.OnPolicy(next, "", report.Released, "released its children: their stamps are removed, and none was deleted")
-	}
-	return found.settled() && !releasing, nil
+	return nil
 }
 
-// inspect finds what keeps a policy from being in force, and returns the kinds that it may stamp.
-func (c *controller) inspect(ctx context.Context, view *inventory.View, p *policy.Ownership, found findings) ([]schema.GroupKind, error) {
-	if found.addError(reasonInvalid, p.Errors.ToAggregate()); len(p.Errors) > 0 {
-		return nil, nil
-	}
-	var wanted []schema.GroupKind
+// stampable lists those of an enforcing policy's kinds that Belay is able to stamp and to clean again.
+func stampable(view *inventory.View, p *policy.Ownership, d *draft) (wanted []schema.GroupKind) {
+	missing := func(right policy.Right) bool { return slices.Contains(d.missing, right) }
 	for _, kind := range p.Kinds() {
-		found.addKind(kind, view.Problem(kind))
-		if p.Audit() {
-			continue
-		}
-		missing, err := c.missing(ctx, p.OwnershipPolicy, view.Set.OwnershipRights(p, kind))
-		if err != nil {
-			return nil, err
-		}
-		if found.add(reasonForbidden, missing); missing != "" {
+		if slices.ContainsFunc(view.Set.OwnershipRights(p, kind), missing) {
 			continue
 		}
 		// The finalizer of a child that Belay can't see would never be removed.
@@ -95,15 +67,15 @@ func (c *controller) inspect(ctx context.Context, view *inventory.View, p *polic
 			wanted = append(wanted, kind)
 		}
 		if !view.Set.InForce(kind) {
-			found.add(reasonSyncing, fmt.Sprintf("%s is not stamped yet", kind))
+			d.found.add(reasonSyncing, fmt.Sprintf("%s is not stamped yet", kind))
 		}
 	}
-	found.addKind(policy.KindNamespace, view.Problem(policy.KindNamespace))
-	return wanted, nil
+	return wanted
 }
 
-// recordKinds sets stampedKinds to the wanted kinds and those that still carry the policy's stamps, and says whether any does.
-func (c *controller) recordKinds(view *inventory.View, p *policy.Ownership, next *v1alpha1.OwnershipPolicy, wanted []schema.GroupKind, found findings) (releasing bool) {
+// recordKinds sets stampedKinds to the wanted kinds and those that still carry the policy's stamps. P is nil for a policy that is being deleted.
+func recordKinds(view *inventory.View, p *policy.Ownership, d *draft, wanted []schema.GroupKind) {
+	next := d.next.(*v1alpha1.OwnershipPolicy)
 	kinds := slices.DeleteFunc(next.Status.StampedKinds, func(kind v1alpha1.Kind) bool {
 		if p != nil && !p.Audit() && slices.Contains(p.Kinds(), kind.GroupKind()) {
 			return false
@@ -112,10 +84,15 @@ func (c *controller) recordKinds(view *inventory.View, p *policy.Ownership, next
 		if err == nil && len(left) == 0 || errors.Is(err, policy.ErrNotServed) {
 			return true
 		}
-		if releasing = true; p == nil && err != nil {
-			found.add(reasonReleasing, fmt.Sprintf("%s: %v", kind.GroupKind(), err))
-		} else if p == nil {
-			found.add(reasonReleasing, fmt.Sprintf("objects of kind %s still have them", kind.GroupKind()))
+		d.waiting = true
+		switch {
+		case p == nil && err != nil:
+			d.found.add(reasonDeleting, fmt.Sprintf("it stays until its stamps are removed from %s: %v", kind.GroupKind(), err))
+		case p == nil:
+			d.found.add(reasonDeleting, fmt.Sprintf("it stays until its stamps are removed from %s", kind.GroupKind()))
+		case err != nil && !errors.Is(err, inventory.ErrSyncing):
+			d.problems = append(d.problems, report.Problem{Reason: "StampsLeft", Message: fmt.Sprintf(
+				"the policy's stamps can't be removed from %s until Belay can read that kind again: %v", kind.GroupKind(), err)})
 		}
 		return false
 	})
@@ -125,11 +102,10 @@ func (c *controller) recordKinds(view *inventory.View, p *policy.Ownership, next
 		}
 	}
 	next.Status.StampedKinds = kinds
-	return releasing
 }
 
-// stampsLeft lists the objects of a kind that a policy must outlast: those whose
-// bindings name it, and any stamped one that no other policy has Belay watch.
+// stampsLeft lists the objects of a kind that have to be cleaned before a policy stops recording it: those
+// whose bindings name the policy, and every stamped one if no other policy would keep Belay watching the kind.
 func stampsLeft(view *inventory.View, name string, kind schema.GroupKind) ([]*policy.Object, error) {
 	enforcing := func(p *policy.Ownership) bool { return !p.Audit() }
 	lastAsChild, lastAsOwner := !slices.ContainsFunc(view.Set.AsChild(kind), enforcing), !slices.ContainsFunc(view.Set.AsOwner(kind), enforcing)
@@ -150,31 +126,17 @@ func stampsLeft(view *inventory.View, name string, kind schema.GroupKind) ([]*po
 	})
 }
 
-func (c *controller) addFinalizer(ctx context.Context, p *v1alpha1.OwnershipPolicy) error {
-	if controllerutil.ContainsFinalizer(p, v1alpha1.FinalizerPolicy) {
-		return nil
-	}
+func (h ownershipHandler) addFinalizer(ctx context.Context, p *v1alpha1.OwnershipPolicy) error {
 	patch := client.MergeFromWithOptions(p.DeepCopy(), client.MergeFromWithOptimisticLock{})
 	controllerutil.AddFinalizer(p, v1alpha1.FinalizerPolicy)
-	return c.client.Patch(ctx, p, patch)
+	return h.client.Patch(ctx, p, patch)
 }
 
-func (c *controller) counts(name string) *v1alpha1.ChildCounts {
-	count := func(state policy.State) int32 { return c.board.Count(name, state) }
-	return &v1alpha1.ChildCounts{
-		Bound: count(policy.Bound), Pending: count(policy.Pending), Orphaned: count(policy.Orphaned), Kept: count(policy.Kept),
-		Copied: count(policy.Copied), Contested: count(policy.Contested), Unreadable: count(policy.Unreadable),
-		Prunable: int32(c.board.Prunes(name).Count),
+func (h ownershipHandler) removeFinalizer(ctx context.Context, p *v1alpha1.OwnershipPolicy) error {
+	o := policy.NewObject(policykind.Ownership.GroupKind(), &p.ObjectMeta)
+	present, err := h.writer.Patch(ctx, policykind.Ownership.Resource, o, o.WithFinalizer(v1alpha1.FinalizerPolicy, false))
+	if present {
+		h.events.OnPolicy(p, "", report.Released, "its stamps are removed from its children, and none was deleted")
 	}
-}
-
-func paused(brake policy.Brake, generation int64) metav1.Condition {
-	condition := metav1.Condition{Type: v1alpha1.ConditionPaused, ObservedGeneration: generation, Status: metav1.ConditionTrue, Reason: "PruneLimit", Message: brake.Message}
-	switch {
-	case brake.Token == "":
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, "NotPaused", "no prune waits for approval"
-	case brake.Undefined:
-		condition.Reason = "DefinitionRemoved"
-	}
-	return condition
+	return err
 }

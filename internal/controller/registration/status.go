@@ -2,100 +2,186 @@ package registration
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/metrics"
+	"belay.dev/belay/internal/policykind"
+	"belay.dev/belay/internal/report"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-// The reasons of a Ready condition that is false.
 const (
-	reasonInvalid       = "Invalid"
-	reasonNotServed     = "KindNotServed"
-	reasonForbidden     = "MissingPermission"
-	reasonUnreadable    = "KindUnreadable"
-	reasonNotRegistered = "WebhookNotCalled"
-	reasonReleasing     = "Releasing"
-	reasonSyncing       = "Syncing"
+	// No event tells that a right was granted or an API has recovered, so a policy that waits for one is polled.
+	shortestPoll, longestPoll = time.Second, 10 * time.Second
+	// A problem that is no longer reported expires without an event too.
+	recheckProblems = time.Minute
 )
 
-// The first of these that applies is the condition's reason.
-var reasons = []string{reasonReleasing, reasonInvalid, reasonNotServed, reasonForbidden, reasonUnreadable, reasonNotRegistered, reasonSyncing}
-
-// findings collects, by reason, what keeps a policy from being in force.
-type findings map[string][]string
-
-func (f findings) add(reason, message string) {
-	if message != "" && !slices.Contains(f[reason], message) {
-		f[reason] = append(f[reason], message)
-	}
+// draft is a policy's status while it is being worked out.
+type draft struct {
+	// next starts as a copy of stored, and is written if its status comes to differ.
+	stored, next client.Object
+	// compiled is nil for a policy that is being deleted.
+	compiled *policykind.Policy
+	tracked  *tracked
+	// found and missing make Ready false, and problems make Degraded true.
+	found    findings
+	missing  []policy.Right
+	problems []report.Problem
+	// waiting asks for the policy to be polled.
+	waiting bool
+	// superseded says that the handler has changed the stored policy, which brings another run.
+	superseded bool
 }
 
-func (f findings) addError(reason string, err error) {
-	if err != nil {
-		f.add(reason, err.Error())
-	}
+// enforcing says whether the policy is meant to act.
+func (d *draft) enforcing() bool {
+	return d.compiled != nil && !d.compiled.Audit && len(d.compiled.Errors) == 0
 }
 
-func (f findings) addKind(kind schema.GroupKind, err error) {
-	reason := reasonUnreadable
-	switch {
-	case err == nil:
-		return
-	case errors.Is(err, policy.ErrNotServed):
-		f.add(reasonNotServed, fmt.Sprintf("%s is not served; install its CRD, or check the group and kind", kind))
-		return
-	case errors.Is(err, inventory.ErrSyncing):
-		reason = reasonSyncing
-	case apierrors.IsForbidden(err):
-		reason = reasonForbidden
-	}
-	f.add(reason, fmt.Sprintf("%s: %v", kind, err))
+// tracked is what this process remembers of a policy between runs.
+type tracked struct {
+	kind *policykind.Kind
+	name string
+	// generation is the one that waitingSince and unbound are about.
+	generation   int64
+	waitingSince time.Time
+	unbound      unboundMemory
+	// ownsDegraded says that the stored Degraded condition is this leader's finding, and not its predecessor's.
+	ownsDegraded bool
+	// counted is since when the counts of children are complete.
+	counted time.Time
 }
 
-// settled says whether an event will tell of the next change. Rights and errors change without one.
-func (f findings) settled() bool {
-	return len(f[reasonForbidden])+len(f[reasonUnreadable])+len(f[reasonSyncing]) == 0
+// poll says when to look again at a policy that is waiting. The longer it has waited, the less often.
+func (t *tracked) poll(waiting bool, now time.Time) time.Duration {
+	if !waiting {
+		t.waitingSince = time.Time{}
+		return 0
+	}
+	if t.waitingSince.IsZero() {
+		t.waitingSince = now
+	}
+	return min(max(now.Sub(t.waitingSince)/10, shortestPoll), longestPoll)
 }
 
-func (f findings) setReady(conditions *[]metav1.Condition, generation int64, audit bool) {
-	ready := metav1.Condition{Type: v1alpha1.ConditionReady, ObservedGeneration: generation, Status: metav1.ConditionTrue, Reason: "Enforcing", Message: "the policy is in force"}
-	if audit {
-		ready.Reason, ready.Message = "Auditing", "the policy reports, and changes nothing"
-	}
-	var messages []string
-	for _, reason := range reasons {
-		// Syncing follows from any other cause, and would only bury it.
-		if len(f[reason]) == 0 || reason == reasonSyncing && len(messages) > 0 {
-			continue
+// track keeps one record for each stored policy, and removes the metrics of those that have gone.
+func (c *controller) track(stored policy.Input) {
+	current := map[types.UID]*tracked{}
+	for kind, p := range policykind.Stored(stored) {
+		t := c.policies[p.GetUID()]
+		if t == nil {
+			t = &tracked{kind: kind, name: p.GetName()}
 		}
-		if len(messages) == 0 {
-			ready.Status, ready.Reason = metav1.ConditionFalse, reason
+		if t.generation != p.GetGeneration() {
+			t.generation, t.waitingSince, t.unbound = p.GetGeneration(), time.Time{}, unboundMemory{}
+			// A policy often changes together with its role.
+			c.rights.forget()
 		}
-		messages = append(messages, f[reason]...)
-		ready.Message = fmt.Sprintf("%.4000s", strings.Join(messages, "; "))
+		current[p.GetUID()] = t
 	}
-	// A restart, or another policy's new key, has kinds listed again while this one stays in force.
-	was := meta.FindStatusCondition(*conditions, v1alpha1.ConditionReady)
-	if ready.Reason != reasonSyncing || was == nil || was.Status != metav1.ConditionTrue || was.ObservedGeneration != generation {
-		meta.SetStatusCondition(conditions, ready)
+	for uid, t := range c.policies {
+		if current[uid] == nil {
+			metrics.PolicyReady.DeleteLabelValues(t.kind.Name, t.name)
+			metrics.PolicyDegraded.DeleteLabelValues(t.kind.Name, t.name)
+			c.handler(t.kind).forget(t.name)
+		}
 	}
+	c.policies = current
 }
 
-func (c *controller) writeStatus(ctx context.Context, stored, next client.Object) error {
-	if equality.Semantic.DeepEqual(stored, next) {
+// reconcilePolicy writes the status of a policy of any kind.
+func (c *controller) reconcilePolicy(ctx context.Context, r *run, kind *policykind.Kind, stored client.Object) error {
+	d := &draft{
+		stored: stored, next: stored.DeepCopyObject().(client.Object),
+		compiled: r.compiled[stored.GetUID()], tracked: c.policies[stored.GetUID()], found: findings{},
+	}
+	deleting := stored.GetDeletionTimestamp() != nil
+	if deleting != (d.compiled == nil) || !deleting && d.compiled.GetGeneration() != stored.GetGeneration() {
+		// The inventory has another version of the policy, and causes a run when it has caught up.
 		return nil
 	}
-	return c.client.Status().Patch(ctx, next, client.MergeFromWithOptions(stored, client.MergeFromWithOptimisticLock{}))
+	if deleting {
+		d.found.add(reasonDeleting, "the policy is being deleted")
+	} else if err := c.inspect(ctx, r, d); err != nil {
+		return err
+	}
+	if err := c.handler(kind).status(ctx, r, d); err != nil || d.superseded {
+		return err
+	}
+	if len(d.missing) > 0 {
+		d.found.add(reasonForbidden, kind.ExplainMissing(*d.compiled, d.missing, r.view.Set.Kinds()))
+	}
+	c.conclude(r, kind, d)
+	if equality.Semantic.DeepEqual(d.stored, d.next) {
+		return nil
+	}
+	return c.client.Status().Patch(ctx, d.next, client.MergeFromWithOptions(d.stored, client.MergeFromWithOptimisticLock{}))
+}
+
+// inspect finds what keeps a policy from being in force, as far as that is the same for all kinds.
+func (c *controller) inspect(ctx context.Context, r *run, d *draft) error {
+	p := d.compiled
+	p.Errors = p.ErrorsIn(r.view.Set.Kinds())
+	if d.found.addError(reasonInvalid, p.Errors.ToAggregate()); len(p.Errors) > 0 {
+		return nil
+	}
+	for _, kind := range p.Named {
+		_, err := r.view.Served(kind)
+		if slices.Contains(p.Watched, kind) {
+			err = r.view.Problem(kind)
+		}
+		d.found.addKind(kind, err)
+	}
+	d.found.addKind(policy.KindNamespace, r.view.Problem(policy.KindNamespace))
+	if p.Audit {
+		return nil
+	}
+	d.found.addError(reasonNotRegistered, r.unregistered)
+	d.problems = append(c.mutating.problems(), c.validating.problems()...)
+	return c.require(ctx, d, p.Rights...)
+}
+
+// require notes those of the rights that Belay lacks.
+func (c *controller) require(ctx context.Context, d *draft, needed ...policy.Right) error {
+	for _, right := range needed {
+		allowed, err := c.rights.has(ctx, right)
+		if err != nil {
+			return err
+		}
+		if !allowed {
+			d.missing = append(d.missing, right)
+		}
+	}
+	return nil
+}
+
+// conclude turns the findings into the conditions that all kinds share, and into their metrics.
+func (c *controller) conclude(r *run, kind *policykind.Kind, d *draft) {
+	name, generation := d.stored.GetName(), d.stored.GetGeneration()
+	observed, conditions := kind.Status(d.next)
+	*observed = generation
+	d.found.setReady(conditions, generation, d.compiled != nil && d.compiled.Audit)
+	r.comeBack(d.tracked.poll(d.waiting || !d.found.settled(), c.clock.Now()))
+
+	problems := append(c.store.Problems(kind, name), d.problems...)
+	inherited := !d.tracked.ownsDegraded && meta.IsStatusConditionTrue(*conditions, v1alpha1.ConditionDegraded)
+	if wait := c.catchUp.untilRetried(); inherited && len(problems) == 0 && wait > 0 {
+		r.comeBack(wait)
+	} else {
+		d.tracked.ownsDegraded = true
+		meta.SetStatusCondition(conditions, degraded(problems, generation))
+	}
+	if len(problems) > 0 {
+		r.comeBack(recheckProblems)
+	}
+	metrics.PolicyReady.WithLabelValues(kind.Name, name).Set(oneIfTrue(*conditions, v1alpha1.ConditionReady))
+	metrics.PolicyDegraded.WithLabelValues(kind.Name, name).Set(oneIfTrue(*conditions, v1alpha1.ConditionDegraded))
 }

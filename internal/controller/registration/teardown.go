@@ -1,47 +1,79 @@
 package registration
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
-	"belay.dev/belay/internal/inventory"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"belay.dev/belay/internal/metrics"
+	"belay.dev/belay/internal/route"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 const maxHeldListed = 50
 
-// reconcileTeardown keeps a policy's status, and says whether it needs no further look.
-func (c *controller) reconcileTeardown(ctx context.Context, view *inventory.View, stored *v1alpha1.TeardownPolicy, registration error, reported map[series]bool) (bool, error) {
-	reported[series{teardownKind, stored.Name}] = true
-	i := slices.IndexFunc(view.Set.Teardowns, func(p *policy.TeardownPolicy) bool { return p.UID == stored.UID && p.Generation == stored.Generation })
-	if i < 0 {
-		return true, nil
-	}
-	p, found := view.Set.Teardowns[i], findings{}
-	found.addError(reasonInvalid, p.Errors.ToAggregate())
-	for _, kind := range slices.Concat(p.HeldKinds(), p.AwaitedKinds()) {
-		served, err := view.Served(kind)
-		if found.addKind(kind, err); err == nil && !served.Namespaced {
-			found.add(reasonInvalid, fmt.Sprintf("%s is cluster-scoped, so no namespace contains one", kind))
-		}
-	}
-	found.addKind(policy.KindNamespace, view.Problem(policy.KindNamespace))
-	if !p.Audit() {
-		release := policy.Right{Resource: view.Set.Kinds()[policy.KindNamespace].Resource.GroupResource(), Verb: "patch"}
-		missing, err := c.missing(ctx, stored, append(view.Set.TeardownRights(p), release))
-		if err != nil {
-			return false, err
-		}
-		found.add(reasonForbidden, missing)
-		found.addError(reasonNotRegistered, registration)
-	}
+type teardownHandler struct{ *controller }
 
-	next, held := stored.DeepCopy(), c.board.Held(stored.Name)
-	next.Status.ObservedGeneration = stored.Generation
-	next.Status.HeldCount, next.Status.Held = new(int32(len(held))), held[:min(len(held), maxHeldListed)]
-	found.setReady(&next.Status.Conditions, stored.Generation, p.Audit())
-	reportReady(teardownKind, next.Name, next.Status.Conditions)
-	return found.settled(), c.writeStatus(ctx, stored, next.DeepCopy())
+func (h teardownHandler) entries(set *policy.Set) (mutating, validating []entry) {
+	for _, p := range set.Teardowns {
+		if !p.Audit() && len(p.Errors) == 0 {
+			validating = append(validating, h.holdEntries(set, p)...)
+		}
+	}
+	return nil, validating
+}
+
+// holdEntries makes a TeardownPolicy's two webhooks. Only the namespace controller
+// meets the policy's failurePolicy: the other callers act in live namespaces too.
+func (h teardownHandler) holdEntries(set *policy.Set, p *policy.TeardownPolicy) []entry {
+	selector := except(p.Spec.NamespaceSelector, set.Independent()...)
+	// The label lifts the hold with no help from Belay.
+	selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{
+		Key: v1alpha1.LabelTeardown, Operator: metav1.LabelSelectorOpNotIn, Values: []string{v1alpha1.TeardownReleased},
+	})
+	// Where both controllers share a name, the namespace controller is the one that deletes whole collections.
+	const collection = `request.?name.orValue("") == ""`
+	namespaceController := fmt.Sprintf("%s || %s && %s", callerIn(route.NamespaceController), callerIn(h.Callers.Managers()...), collection)
+	others := fmt.Sprintf("!(%s) && (%s || %s)", namespaceController, collection, callerIn(h.Callers.Names()...))
+
+	rules := namespaced(rulesFor(set, p.HeldKinds(), nil, admissionv1.Delete))
+	entries := []entry{
+		h.entry(shortName(p.Name)+".hold", route.Hold, cmp.Or(p.Spec.FailurePolicy, admissionv1.Fail), rules, namespaceController),
+		h.entry(shortName(p.Name)+".hold-others", route.Hold, admissionv1.Ignore, rules, others),
+	}
+	for i := range entries {
+		entries[i].NamespaceSelector = selector
+	}
+	return entries
+}
+
+func (h teardownHandler) status(ctx context.Context, r *run, d *draft) error {
+	if d.compiled == nil {
+		return nil
+	}
+	for _, kind := range d.compiled.Named {
+		if served, err := r.view.Served(kind); err == nil && !served.Namespaced {
+			d.found.add(reasonInvalid, fmt.Sprintf("%s is cluster-scoped, so no namespace contains one", kind))
+		}
+	}
+	status := &d.next.(*v1alpha1.TeardownPolicy).Status
+	// A new leader leaves its predecessor's list until it has looked at the namespaces itself.
+	held, known := h.store.Held(d.stored.GetName())
+	if known {
+		status.HeldCount, status.Held = new(int32(len(held))), held[:min(len(held), maxHeldListed)]
+	}
+	if !d.enforcing() {
+		return nil
+	}
+	metrics.PolicyDeletions.WithLabelValues(d.stored.GetName(), "teardown")
+	d.problems = append(d.problems, h.checkCaller(ctx, r, held)...)
+	return h.require(ctx, d, policy.Right{Resource: r.view.Set.Kinds()[policy.KindNamespace].Resource.GroupResource(), Verb: "patch"})
+}
+
+func (teardownHandler) forget(name string) {
+	metrics.PolicyDeletions.DeleteLabelValues(name, "teardown")
 }

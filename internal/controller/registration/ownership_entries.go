@@ -1,0 +1,61 @@
+package registration
+
+import (
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"belay.dev/belay/internal/route"
+	"belay.dev/belay/internal/write"
+	"belay.dev/belay/policy"
+)
+
+func (h ownershipHandler) entries(set *policy.Set) (mutating, validating []entry) {
+	var children, owners []schema.GroupKind
+	for _, p := range set.Ownership {
+		for _, kind := range p.ChildKinds {
+			if !p.Audit() && set.InForce(kind) {
+				children, owners = append(children, kind), append(owners, p.OwnerKind)
+			}
+		}
+	}
+	if len(children) == 0 {
+		return nil, nil
+	}
+	return []entry{h.stampEntry(set, slices.Concat(children, owners)), h.orphaningEntry(set, owners)}, h.guardEntries(set, children)
+}
+
+// stampEntry covers the kinds of owners as well as children, since a tool that copies or replaces an owner adds or drops its finalizer.
+func (h ownershipHandler) stampEntry(set *policy.Set, kinds []schema.GroupKind) entry {
+	// Belay's own writes already carry the stamps that it wants.
+	own := fmt.Sprintf(`request.userInfo.username == %q && request.?options.?fieldManager.orValue("") == %q`, h.Username, write.FieldManager)
+	rules := rulesFor(set, kinds, nil, admissionv1.Create, admissionv1.Update)
+	stamp := h.entry("stamp", route.Stamp, admissionv1.Ignore, rules, fmt.Sprintf("!(%s) && %s", own, set.StampCondition()))
+	// The entry fails open, so kube-system, which is first in the list, can be stamped without depending on Belay.
+	stamp.NamespaceSelector = except(nil, set.Independent()[1:]...)
+	return stamp
+}
+
+func (h ownershipHandler) orphaningEntry(set *policy.Set, owners []schema.GroupKind) entry {
+	// An RBAC object that gains an annotation fails the check for escalation, which would block the collector's update.
+	owners = slices.DeleteFunc(slices.Clone(owners), func(kind schema.GroupKind) bool { return kind.Group == rbacv1.GroupName })
+	orphaning := h.entry("orphaning", route.Orphaning, admissionv1.Fail, rulesFor(set, owners, nil, admissionv1.Update), set.OrphanCondition())
+	orphaning.NamespaceSelector = except(nil, set.Independent()...)
+	return orphaning
+}
+
+func (h ownershipHandler) guardEntries(set *policy.Set, children []schema.GroupKind) []entry {
+	// Some kinds take changes to their metadata through a subresource too.
+	rules := rulesFor(set, children, []string{"status", "finalize"}, admissionv1.Update)
+	guard := h.entry("guard", route.Guard, admissionv1.Fail, rules, set.GuardCondition())
+	guard.NamespaceSelector = except(nil, set.Independent()...)
+	// Children in kube-system are guarded too, but it must not depend on Belay.
+	system := h.entry("system.guard", route.Guard, admissionv1.Ignore, namespaced(rules), set.GuardCondition())
+	system.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: metav1.NamespaceSystem}}
+	return []entry{guard, system}
+}

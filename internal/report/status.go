@@ -1,0 +1,184 @@
+// Package report carries what the controllers find to the people who need to
+// know: as Kubernetes Events, and through a store that policies' status is written from.
+package report
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"unique"
+
+	"k8s.io/utils/clock"
+
+	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// StatusStore has the leader's current findings, by policy name. The controllers fill
+// it, and registration writes the policies' status from it. It is safe for concurrent use.
+type StatusStore struct {
+	// Changed is called when a finding changes, Urgent when the webhook entries depend
+	// on one that has changed, and Refused when a write was forbidden. None may block.
+	Changed, Urgent, Refused func()
+
+	clock clock.PassiveClock
+
+	mu     sync.Mutex
+	states map[policy.Ref][]unique.Handle[ChildState]
+	counts map[ChildState]int32
+	// stateless has the objects that were examined and turned out to be nobody's children. It is nil after [StatusStore.CaughtUp].
+	stateless map[policy.Ref]struct{}
+	prunes    map[string]Prunes
+	cascades  map[string]Prunes
+	// held is nil until the teardown controller has reported.
+	held     map[string][]v1alpha1.HeldNamespace
+	problems map[subject]problem
+}
+
+// ChildState is a child's state under one policy.
+type ChildState struct {
+	Policy string
+	State  policy.State
+}
+
+// Prunes is what a policy has to delete under its brake.
+type Prunes struct {
+	Count int
+	Brake policy.Brake
+}
+
+// The former names, until their users have switched.
+type (
+	Board    = StatusStore
+	Standing = ChildState
+)
+
+// NewBoard is the former name of NewStatusStore.
+func NewBoard() *StatusStore { return NewStatusStore(clock.RealClock{}) }
+
+// NewStatusStore returns an empty store.
+func NewStatusStore(clock clock.PassiveClock) *StatusStore {
+	return &StatusStore{
+		Changed: func() {}, Urgent: func() {}, Refused: func() {}, clock: clock,
+		states: map[policy.Ref][]unique.Handle[ChildState]{}, counts: map[ChildState]int32{},
+		stateless: map[policy.Ref]struct{}{}, problems: map[subject]problem{},
+	}
+}
+
+// SetChild replaces a child's states, and returns those that are new.
+func (s *StatusStore) SetChild(child policy.Ref, states ...ChildState) (fresh []ChildState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	was := map[ChildState]bool{}
+	for _, handle := range s.states[child] {
+		was[handle.Value()] = true
+		if s.counts[handle.Value()]--; s.counts[handle.Value()] == 0 {
+			delete(s.counts, handle.Value())
+		}
+	}
+	delete(s.states, child)
+	for _, state := range states {
+		s.states[child] = append(s.states[child], unique.Make(state))
+		if s.counts[state]++; !was[state] {
+			fresh = append(fresh, state)
+		}
+	}
+	if len(states) == 0 && s.stateless != nil {
+		s.stateless[child] = struct{}{}
+	}
+	if len(fresh) > 0 || len(was) != len(states) {
+		s.Changed()
+	}
+	return fresh
+}
+
+// Children lists the children that have a state.
+func (s *StatusStore) Children() []policy.Ref {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.states))
+}
+
+// IsChild says whether an object has a state under any policy.
+func (s *StatusStore) IsChild(object policy.Ref) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.states[object]) > 0
+}
+
+// Examined says whether SetChild has been called for an object, which is how a new leader tells that its counts are complete.
+func (s *StatusStore) Examined(object policy.Ref) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, stateless := s.stateless[object]
+	return stateless || s.stateless == nil || len(s.states[object]) > 0
+}
+
+// CaughtUp frees the memory that Examined needs, which from now on is true for every object.
+func (s *StatusStore) CaughtUp() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stateless = nil
+}
+
+// Count returns the number of a policy's children in a state.
+func (s *StatusStore) Count(name string, state policy.State) int32 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.counts[ChildState{name, state}]
+}
+
+// SetPrunes replaces what every policy has to prune.
+func (s *StatusStore) SetPrunes(prunes map[string]Prunes) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !maps.Equal(prunes, s.prunes) {
+		s.prunes = prunes
+		s.Changed()
+	}
+}
+
+// Prunes returns what a policy has to prune.
+func (s *StatusStore) Prunes(name string) Prunes {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.prunes[name]
+}
+
+// SetCascades replaces every policy's paused cascades. Count is the number of their owners.
+func (s *StatusStore) SetCascades(cascades map[string]Prunes) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !maps.Equal(cascades, s.cascades) {
+		s.cascades = cascades
+		s.Changed()
+	}
+}
+
+// Cascades returns a policy's paused cascades.
+func (s *StatusStore) Cascades(name string) Prunes {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.cascades[name]
+}
+
+// SetHeld replaces the namespaces that every policy holds.
+func (s *StatusStore) SetHeld(held map[string][]v1alpha1.HeldNamespace) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if held == nil {
+		held = map[string][]v1alpha1.HeldNamespace{}
+	}
+	if !reflect.DeepEqual(held, s.held) {
+		s.held = held
+		s.Changed()
+	}
+}
+
+// Held returns the namespaces that a policy holds, oldest first. They are not known before the first SetHeld.
+func (s *StatusStore) Held(name string) (held []v1alpha1.HeldNamespace, known bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.held[name], s.held != nil
+}
