@@ -899,6 +899,11 @@ spec:
                       count in one other state.
                     format: int32
                     type: integer
+                  scheduled:
+                    description: Scheduled children go when the policy's delay has
+                      passed, unless their owner comes back.
+                    format: int32
+                    type: integer
                   unreadable:
                     description: Unreadable children have a mark, a binding or an
                       expression that can't be evaluated.
@@ -906,8 +911,9 @@ spec:
                     type: integer
                 type: object
               conditions:
-                description: 'Conditions are Ready: the policy is in force; and Paused:
-                  prunes wait for approval.'
+                description: |-
+                  Conditions are Ready: the policy is in force; Paused: deletions wait for
+                  approval; and Degraded: part of its work fails.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
