@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"belay.dev/belay/e2e/internal/programs"
-	"belay.dev/belay/e2e/release"
+	"belay.dev/belay/tools/release"
 )
 
 type measure struct {
