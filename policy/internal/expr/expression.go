@@ -81,13 +81,28 @@ func (e *Expression) compile(result *cel.Type, variables []string) error {
 		return fmt.Errorf("must give %s, not %s", result, out)
 	}
 	e.reads = analyze(ast, variables)
-	e.program, err = env.Program(ast)
+	e.program, err = env.Program(ast, bounded(env)...)
 	return err
 }
 
 // Scope gives an expression's variables their objects. A missing one is null.
 type Scope struct {
 	Child, Owner, Namespace, Related *object.Object
+}
+
+// With returns the scope with another object for one variable.
+func (in Scope) With(variable string, o *object.Object) Scope {
+	switch variable {
+	case Child:
+		in.Child = o
+	case Owner:
+		in.Owner = o
+	case Namespace:
+		in.Namespace = o
+	case Related:
+		in.Related = o
+	}
+	return in
 }
 
 func (e *Expression) eval(c object.Cluster, in Scope) (ref.Val, error) {
@@ -113,15 +128,17 @@ func (e *Expression) eval(c object.Cluster, in Scope) (ref.Val, error) {
 			values[name], secret = content, secret || o.Kind == object.KindSecret
 		}
 	}
+	turns <- struct{}{}
 	value, _, err := e.program.Eval(values)
+	<-turns
 	if err == nil {
 		return value, nil
 	}
 	// CEL quotes values in its errors. Only a key that the expression itself spells is known not to be secret.
-	if key, missing := strings.CutPrefix(err.Error(), "no such key: "); secret && (!missing || !strings.Contains(e.text, key)) {
+	if key, missing := strings.CutPrefix(err.Error(), "no such key: "); secret && !overLimit(err) && (!missing || !strings.Contains(e.text, key)) {
 		err = errors.New("the cause is withheld, since it could quote a Secret")
 	}
-	return nil, evalError{fmt.Errorf("%s failed: %w", e.field, err)}
+	return nil, evalError{fmt.Errorf("%s failed: %.500s", e.field, err.Error())}
 }
 
 // Bool evaluates an expression that gives a bool.

@@ -13,7 +13,9 @@ import (
 type reads struct {
 	// whole means more than the name, namespace, UID, labels and annotations.
 	whole bool
-	keys  object.Keys
+	// keys are those that the cache must keep, and inputs those that the guard must cover.
+	keys   object.Keys
+	inputs Inputs
 }
 
 // analyze finds what an expression reads, so that whole objects are fetched only when they must be.
@@ -28,6 +30,7 @@ func analyze(checked *cel.Ast, variables []string) map[string]*reads {
 				found[name] = &reads{}
 			}
 			found[name].add(ident)
+			found[name].inputs.add(ident)
 		}
 	}
 	return found
