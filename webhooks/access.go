@@ -14,12 +14,28 @@ import (
 // mayDelete asks the API server whether the user of a request may delete every
 // object of a resource in a namespace or, if that is empty, in the cluster.
 func (h *handlers) mayDelete(ctx context.Context, req *request, resource schema.GroupResource, namespace string) (bool, error) {
+	return h.may(ctx, req, authorizationv1.ResourceAttributes{Verb: "delete", Group: resource.Group, Resource: resource.Resource, Namespace: namespace})
+}
+
+// mayRelabel asks whether the user of a request has any of the rights by which a namespace's labels can be changed.
+func (h *handlers) mayRelabel(ctx context.Context, req *request, namespace string) (bool, error) {
+	for _, right := range [][2]string{{"patch", ""}, {"update", ""}, {"patch", "status"}, {"update", "status"}, {"update", "finalize"}} {
+		// A RoleBinding inside a namespace can grant rights on that Namespace.
+		attributes := authorizationv1.ResourceAttributes{Verb: right[0], Resource: "namespaces", Subresource: right[1], Namespace: namespace, Name: namespace}
+		if allowed, err := h.may(ctx, req, attributes); allowed || err != nil {
+			return allowed, err
+		}
+	}
+	return false, nil
+}
+
+func (h *handlers) may(ctx context.Context, req *request, attributes authorizationv1.ResourceAttributes) (bool, error) {
 	user, version := req.UserInfo, authorizationv1.SchemeGroupVersion
 	review := &authorizationv1.SubjectAccessReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: version.String(), Kind: "SubjectAccessReview"},
 		Spec: authorizationv1.SubjectAccessReviewSpec{
 			User: user.Username, UID: user.UID, Groups: user.Groups, Extra: map[string]authorizationv1.ExtraValue{},
-			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "delete", Group: resource.Group, Resource: resource.Resource, Namespace: namespace},
+			ResourceAttributes: &attributes,
 		},
 	}
 	for key, values := range user.Extra {
@@ -32,7 +48,7 @@ func (h *handlers) mayDelete(ctx context.Context, req *request, resource schema.
 	answered, err := h.inv.API().Dynamic.Resource(version.WithResource("subjectaccessreviews")).
 		Create(ctx, &unstructured.Unstructured{Object: question}, metav1.CreateOptions{})
 	if err != nil {
-		return false, fmt.Errorf("asking whether %s may delete %s: %w", user.Username, resource, err)
+		return false, fmt.Errorf("asking whether %s may %s %s: %w", user.Username, attributes.Verb, attributes.Resource, err)
 	}
 	allowed, _, err := unstructured.NestedBool(answered.Object, "status", "allowed")
 	return allowed, err

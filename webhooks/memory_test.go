@@ -118,7 +118,7 @@ func TestAReviewWithoutAnAnswerIsLoggedButAFloodIsNot(t *testing.T) {
 	send(router, "/fails", "[]")
 	send(router, "/fails", emptyReview)
 	g.Expect(lines).To(HaveExactElements(
-		And(ContainSubstring(`"status"=400`), ContainSubstring("not an AdmissionReview"), ContainSubstring("/fails")),
+		And(ContainSubstring(`"status"=400`), ContainSubstring("not an AdmissionReview"), ContainSubstring("fails")),
 		And(ContainSubstring(`"status"=503`), ContainSubstring("no luck")),
 	))
 	for range 1000 {

@@ -35,7 +35,7 @@ func (h *handlers) recoverPanic(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer func() {
 			if cause := recover(); cause != nil {
-				h.log.Error(fmt.Errorf("%v", cause), "A webhook panicked", "path", r.URL.Path, "stack", string(debug.Stack()))
+				h.log.Error(fmt.Errorf("%v", cause), "A webhook panicked", "webhook", mux.CurrentRoute(r).GetName(), "stack", string(debug.Stack()))
 				http.Error(w, "Belay failed on this review; its log has the cause", http.StatusInternalServerError)
 			}
 		}()

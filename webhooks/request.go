@@ -53,6 +53,8 @@ type request struct {
 	OldObject *object `json:"oldObject"`
 
 	body []byte
+	// token is the secret in the path, if the webhook has one.
+	token string
 }
 
 type object struct {

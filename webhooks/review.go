@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gorilla/mux"
 	"golang.org/x/time/rate"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,6 +44,7 @@ func (h *handlers) review(handle handler) http.Handler {
 		err := h.memory.receive(w, r, func(req *request) error {
 			ctx, cancel := context.WithTimeout(r.Context(), lookupBudget)
 			defer cancel()
+			req.token = mux.Vars(r)["token"]
 			a, err := h.answer(ctx, handle, req)
 			if err == nil {
 				h.respond(w, req, a)
@@ -65,7 +67,7 @@ func (h *handlers) review(handle handler) http.Handler {
 func (h *handlers) fail(w http.ResponseWriter, r *http.Request, status int, err error) {
 	cause := shorten(err.Error())
 	if h.failures.limiter.Allow() {
-		h.log.Error(errors.New(cause), "A review got no answer", "path", r.URL.Path, "status", status, "client", r.RemoteAddr, "unlogged", h.failures.unlogged.Swap(0))
+		h.log.Error(errors.New(cause), "A review got no answer", "webhook", mux.CurrentRoute(r).GetName(), "status", status, "client", r.RemoteAddr, "unlogged", h.failures.unlogged.Swap(0))
 	} else {
 		h.failures.unlogged.Add(1)
 	}

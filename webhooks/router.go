@@ -1,5 +1,5 @@
 // Package webhooks answers the API server's admission reviews. Its handlers read
-// the inventory, ask package policy, and change nothing themselves.
+// the inventory, ask package policy, and change no user's object themselves.
 package webhooks
 
 import (
@@ -17,6 +17,7 @@ import (
 type handlers struct {
 	inv *inventory.Inventory
 	log logr.Logger
+	Options
 
 	memory   *memory
 	failures *failures
@@ -25,13 +26,27 @@ type handlers struct {
 // handler answers one review. An error is no answer, and leaves the outcome to the webhook's failurePolicy.
 type handler func(context.Context, *inventory.View, *request) (answer, error)
 
-// NewRouter returns the handler of every webhook path.
+// Options tell the handlers about the Belay that they are part of.
+type Options struct {
+	// Namespace is Belay's own, if it has one.
+	Namespace string
+	// Token is the secret that the API server puts after the path of the deletion webhook. Without one no user's name is recorded.
+	Token string
+}
+
+// NewRouter is [New] with no options.
 func NewRouter(inv *inventory.Inventory, log logr.Logger) http.Handler {
-	h := &handlers{inv: inv, log: log}
+	return New(inv, log, Options{})
+}
+
+// New returns the handler of every webhook path.
+func New(inv *inventory.Inventory, log logr.Logger, opts Options) http.Handler {
+	h := &handlers{inv: inv, log: log, Options: opts}
 	return h.router(map[string]handler{
 		route.Stamp:     stamp,
 		route.Orphaning: orphaning,
-		route.Guard:     guard,
+		route.Guard:     h.guard,
+		route.Deletion:  h.deletion,
 		route.Hold:      h.hold,
 		route.Policy:    validatePolicy,
 		route.Probe: func(context.Context, *inventory.View, *request) (answer, error) {
@@ -44,7 +59,9 @@ func (h *handlers) router(routes map[string]handler) *mux.Router {
 	h.memory, h.failures = newMemory(), newFailures()
 	router := mux.NewRouter()
 	for route, handle := range routes {
-		router.Handle(route, h.review(handle)).Methods(http.MethodPost).Name(path.Base(route))
+		for _, template := range []string{route, route + "/{token}"} {
+			router.Handle(template, h.review(handle)).Methods(http.MethodPost).Name(path.Base(route))
+		}
 	}
 	router.Use(measure, h.recoverPanic, h.requireJSON)
 	return router

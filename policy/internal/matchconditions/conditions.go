@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
 
@@ -80,33 +81,12 @@ func touches(fields ...string) string {
 	return "(" + strings.Join(tests, " || ") + ")"
 }
 
-// Guard is true for an update that the guard may refuse, by someone who may not delete the object.
-func Guard(kinds []ownership.KindMarks) string {
-	return touches("annotations", "labels", "ownerReferences") + " && " + condition(kinds, maxCondition, func(keys object.Keys, references bool, marked func(side) string) string {
-		keys.Annotations.Add(v1alpha1.AnnotationKeep)
-		keys.Annotations.Add(v1alpha1.AnnotationHelmPolicy)
-		// A dispatcher that replaces the whole object drops the binding, and must get through while
-		// Belay is down, unless the binding is all that says that the child stays: it has such a claim, or
-		// is another object's, or of another version.
-		binding := fmt.Sprintf(`(%[1]q in na ? !(%[1]q in oa && oa[%[1]q] == na[%[1]q]) : %[1]q in oa && (oa[%[1]q].contains(%[2]q) || oa[%[1]q].contains(%[3]q) || !oa[%[1]q].startsWith(%[4]s)))`,
-			v1alpha1.AnnotationBindings, stateField(ownership.Kept), stateField(ownership.Copied), ownBinding)
-		return fmt.Sprintf("(%s || %s) && (%s || %s)", strings.Join(changes(keys, references, ""), " || "), binding, marked(after), marked(before))
-	}) + ` && !authorizer.group(request.resource.group).resource(request.resource.resource)` +
-		`.namespace(request.?namespace.orValue("")).name(object.metadata.name).check("delete").allowed()`
-}
-
 // Orphan is true for the collector's removal of the orphan finalizer from an object that outlasts it.
 func Orphan() string {
 	return fmt.Sprintf(`has(oldObject.metadata.deletionTimestamp) && "orphan" in oldObject.metadata.?finalizers.orValue([])`+
 		` && size(object.metadata.?finalizers.orValue([])) > 0 && !("orphan" in object.metadata.?finalizers.orValue([]))`+
 		` && object.metadata.?annotations[?%q].orValue("") != oldObject.metadata.uid`, v1alpha1.AnnotationOrphaning)
 }
-
-// ownBinding is an expression for how a binding that was issued for the old object begins.
-var ownBinding = fmt.Sprintf(`'{"v":%d,"for":{"kind":"' + request.kind.kind + (request.kind.group == "" ? "" : "." + request.kind.group)`+
-	` + (has(oldObject.metadata.namespace) ? '","namespace":"' + oldObject.metadata.namespace : "") + '","name":"' + oldObject.metadata.name + '"}'`, ownership.BindingVersion)
-
-func stateField(state ownership.State) string { return fmt.Sprintf(`"state":%q`, state) }
 
 // clause makes the condition for kinds that share their policies.
 type clause func(keys object.Keys, references bool, marked func(side) string) string
@@ -198,11 +178,11 @@ func changes(keys object.Keys, references bool, labelPrefix string) []string {
 		}
 		return "k in " + list(keys.Sorted())
 	}
-	labels := among(keys.Labels)
+	watchedLabels := among(keys.Labels)
 	if labelPrefix != "" {
-		labels += fmt.Sprintf(" || k.startsWith(%q)", labelPrefix)
+		watchedLabels += fmt.Sprintf(" || k.startsWith(%q)", labelPrefix)
 	}
-	tests := []string{differs("na", "oa", defaultMarkTest+" || "+among(keys.Annotations)), differs("nl", "ol", labels)}
+	tests := []string{differs("na", "oa", defaultMarkTest+" || "+among(keys.Annotations)), differs("nl", "ol", watchedLabels)}
 	if references {
 		identity := `.map(r, r.?uid.orValue("") + r.?kind.orValue("") + r.?apiVersion.orValue(""))`
 		tests = append(tests, "nr"+identity+" != or"+identity)
@@ -214,7 +194,7 @@ func changes(keys object.Keys, references bool, labelPrefix string) []string {
 func anyMarked(policies []ownership.Marks, v side) string {
 	var tests []string
 	for _, p := range policies {
-		terms := selectorTests(p, v)
+		terms := selectorTests(p.Selector, v)
 		switch {
 		case p.ReferenceKind != "":
 			terms = append(terms, fmt.Sprintf("(%s || %q in %s)", v.defaultMark, p.ReferenceKind, v.referenceKinds))
@@ -238,9 +218,9 @@ func anyMarked(policies []ownership.Marks, v side) string {
 	return strings.Join(slices.Compact(tests), " || ")
 }
 
-func selectorTests(p ownership.Marks, v side) []string {
+func selectorTests(selector labels.Requirements, v side) []string {
 	var tests []string
-	for _, r := range p.Selector {
+	for _, r := range selector {
 		test := fmt.Sprintf("%q in %s", r.Key(), v.labels)
 		if r.Operator() != selection.Exists && r.Operator() != selection.DoesNotExist {
 			test += fmt.Sprintf(" && %s[%q] in %s", v.labels, r.Key(), list(r.Values().List()))

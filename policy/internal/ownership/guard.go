@@ -1,56 +1,89 @@
 package ownership
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"belay.dev/belay/policy/internal/expr"
 	"belay.dev/belay/policy/internal/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-// Guard names what an update changes that takes the right to delete the object:
-// a mark, keep, a label that a policy selects children by, or the binding. It is
-// empty if the update changes none of them, or no enforcing policy cares.
+// Guard names what an update changes that decides whether Belay deletes the object
+// itself. It is empty if the update changes nothing of the sort, or no enforcing
+// policy cares. The cluster's Content must tell the old object from the new.
 func (s *Set) Guard(old, child *object.Object, c object.Cluster) string {
-	var keys object.Keys
-	concerned, references := false, false
-	for _, p := range s.byChild[child.Kind] {
-		if s.enforces(p) && (s.mayClaim(p, old, c) || s.mayClaim(p, child, c)) {
-			concerned, references = true, references || p.references
-			keys.Merge(p.guardedKeys())
-			if child.Kind == object.KindNamespace {
-				keys.AddSelector(p.Spec.Children.NamespaceSelector)
-			}
-		}
-	}
-	if !concerned {
+	// A terminating child's fate is settled, and its operator must be able to finish with it.
+	if old.Terminating() {
 		return ""
 	}
-	if key := changedKey(old.Annotations, child.Annotations, func(key string) bool {
-		return keys.Annotations.Has(key) || object.IsDefaultMark(key) || key == v1alpha1.AnnotationKeep || key == v1alpha1.AnnotationHelmPolicy
-	}); key != "" {
-		return "annotation " + key
+	// A claim under a policy in Audit mode keeps a child, so that policy's keys count too.
+	concerned := slices.DeleteFunc(slices.Clone(s.byChild[child.Kind]), func(p *Policy) bool { return !s.mayClaim(p, old, c) && !s.mayClaim(p, child, c) })
+	if !slices.ContainsFunc(concerned, s.enforces) {
+		return ""
 	}
-	if key := changedKey(old.Labels, child.Labels, func(key string) bool { return keys.Labels.Has(key) }); key != "" {
-		return "label " + key
+	for _, p := range concerned {
+		if changed := cmp.Or(changedMark(p, old, child), changedInput(p.childInputs(child.Kind), old, child)); changed != "" {
+			return changed
+		}
 	}
-	if references && !object.SameReferences(old, child) {
-		return "ownerReferences"
+	if s.forgesBinding(old, child, c) {
+		return "annotation " + v1alpha1.AnnotationBindings
 	}
-	// The stamp webhook fails open, so a binding that differs from its answer was written around it.
-	if binding, ok := child.Annotations[v1alpha1.AnnotationBindings]; binding != old.Annotations[v1alpha1.AnnotationBindings] && !child.Terminating() {
-		issued, _ := s.Admit(old, child, c)
-		stored, err := ReadBinding(old)
-		careful := err != nil || !stored.issuedFor(old) && len(stored.Claims) > 0 ||
-			slices.ContainsFunc(stored.Claims, func(claim Claim) bool { return claim.State == Kept || claim.State == Copied })
-		if (ok || careful) && (err != nil || issued == child || issued.Annotations[v1alpha1.AnnotationBindings] != binding) {
-			return "annotation " + v1alpha1.AnnotationBindings
+	for _, p := range concerned {
+		if s.enforces(p) && s.changesResult(p, p.expressions(), expr.Child, old, child, old, c) {
+			return changedAnything(old, child)
 		}
 	}
 	return ""
 }
 
-// mayClaim says whether the policy selects the object and finds a mark on it. Match is no part of that.
+// GuardUnselected names a mark that an update changes under a policy that would
+// select the child, if only the child's namespace had other labels.
+func (s *Set) GuardUnselected(old, child *object.Object, c object.Cluster) string {
+	if child.Namespace == "" || old.Terminating() {
+		return ""
+	}
+	for _, p := range s.byChild[child.Kind] {
+		if s.enforces(p) && (s.findsMark(p, old) || s.findsMark(p, child)) && couldSelect(p.childNamespaces, child.Namespace) {
+			if changed := changedMark(p, old, child); changed != "" && !s.mayClaim(p, old, c) && !s.mayClaim(p, child, c) {
+				return changed
+			}
+		}
+	}
+	return ""
+}
+
+// couldSelect says whether a selector can match the namespace of that name. Nobody can change the label that holds the name.
+func couldSelect(selector labels.Selector, namespace string) bool {
+	requirements, _ := selector.Requirements()
+	return !slices.ContainsFunc(requirements, func(r labels.Requirement) bool {
+		return r.Key() == corev1.LabelMetadataName && !r.Matches(labels.Set{r.Key(): namespace})
+	})
+}
+
+// forgesBinding says whether an update changes the binding to anything but what Belay
+// would issue. The stamp webhook fails open, so such a binding was written around it.
+func (s *Set) forgesBinding(old, child *object.Object, c object.Cluster) bool {
+	binding, ok := child.Annotations[v1alpha1.AnnotationBindings]
+	if binding == old.Annotations[v1alpha1.AnnotationBindings] {
+		return false
+	}
+	issued, _ := s.Admit(old, child, c)
+	stored, err := ReadBinding(old)
+	// A dropped binding is issued again, unless it was all that said that the child stays.
+	irreplaceable := err != nil || !stored.issuedFor(old) && len(stored.Claims) > 0 ||
+		slices.ContainsFunc(stored.Claims, func(claim Claim) bool { return claim.State == Kept || claim.State == Copied })
+	return (ok || irreplaceable) && (err != nil || issued == child || issued.Annotations[v1alpha1.AnnotationBindings] != binding)
+}
+
+// mayClaim says whether the policy selects the object and finds a mark on it.
+// It leaves match out, which may read fields that the guard doesn't cover.
 func (s *Set) mayClaim(p *Policy, o *object.Object, c object.Cluster) bool {
 	if !s.findsMark(p, o) {
 		return false
@@ -68,6 +101,38 @@ func (s *Set) findsMark(p *Policy, o *object.Object) bool {
 	}
 	return p.readsDefaultMark() && slices.ContainsFunc(slices.Collect(maps.Keys(o.Annotations)), object.IsDefaultMark) ||
 		p.references && len(ofKind(referenceMarks(o), p.OwnerKind)) > 0
+}
+
+// changedMark names a change to what makes the object a policy's child.
+func changedMark(p *Policy, old, now *object.Object) string {
+	if key := changedKey(old.Annotations, now.Annotations, object.IsDefaultMark); key != "" {
+		return "annotation " + key
+	}
+	if p.references && !object.SameReferences(old, now) {
+		return "ownerReferences"
+	}
+	return changedInput(expr.Inputs{Keys: p.markKeys()}, old, now)
+}
+
+// changedInput names a change to one of the inputs that are known by name.
+func changedInput(in expr.Inputs, old, now *object.Object) string {
+	if key := changedKey(old.Annotations, now.Annotations, in.Keys.Annotations.Has); key != "" {
+		return "annotation " + key
+	}
+	if key := changedKey(old.Labels, now.Labels, in.Keys.Labels.Has); key != "" {
+		return "label " + key
+	}
+	if in.References && !equality.Semantic.DeepEqual(old.OwnerReferences, now.OwnerReferences) {
+		return "ownerReferences"
+	}
+	return ""
+}
+
+// changedAnything names a change to any label, annotation or reference.
+func changedAnything(old, now *object.Object) string {
+	every := object.KeySet{All: true}
+	// A label comes first, since kubectl apply changes an annotation along with anything else.
+	return cmp.Or(changedInput(expr.Inputs{Keys: object.Keys{Labels: every}}, old, now), changedInput(expr.Inputs{Keys: object.Keys{Annotations: every}, References: true}, old, now))
 }
 
 // changedKey returns the first watched key whose value or presence differs.

@@ -1,11 +1,16 @@
 package ownership
 
 import (
+	"maps"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"belay.dev/belay/policy/internal/expr"
 	"belay.dev/belay/policy/internal/object"
 	"belay.dev/belay/policy/internal/spec"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 // markKeys are the keys that make an object this policy's child, beside the default mark.
@@ -21,6 +26,72 @@ func (p *Policy) guardedKeys() object.Keys {
 	keys := p.markKeys()
 	keys.Merge(spec.KeysOf(p.related.name, p.related.namespace))
 	return keys
+}
+
+// childInputs are what the policy's decisions read on a child of that kind, beside its marks.
+func (p *Policy) childInputs(kind schema.GroupKind) expr.Inputs {
+	in := expr.InputsOf(expr.Child, p.expressions()...)
+	in.Keys.Merge(p.guardedKeys())
+	in.Keys.Annotations.Add(v1alpha1.AnnotationKeep)
+	in.Keys.Annotations.Add(v1alpha1.AnnotationHelmPolicy)
+	if kind == object.KindNamespace {
+		in.Keys.AddSelector(p.Spec.Children.NamespaceSelector)
+	}
+	return in
+}
+
+// GuardedKind describes the updates of one kind that the guard must see, for its matchConditions.
+type GuardedKind struct {
+	Kind schema.GroupKind
+	// Marks recognise the objects of the kind that are children, on which AsChild is guarded.
+	Marks   []Marks
+	AsChild expr.Inputs
+	// Owner says that the kind owns children.
+	Owner bool
+	// Selectors choose the owners or namespaces whose keys are read. A related object has an empty one.
+	Selectors []labels.Requirements
+	// Others is what is read of the kind to decide about other objects.
+	Others expr.Inputs
+}
+
+// Guarded describes, in order, every kind of which the guard covers something.
+func (s *Set) Guarded() []GuardedKind {
+	byKind := map[schema.GroupKind]*GuardedKind{}
+	of := func(kind schema.GroupKind) *GuardedKind {
+		if byKind[kind] == nil {
+			byKind[kind] = &GuardedKind{Kind: kind}
+		}
+		return byKind[kind]
+	}
+	for _, enforced := range s.Enforced() {
+		g := of(enforced.Kind)
+		g.Marks = enforced.Policies
+		for _, p := range s.byChild[g.Kind] {
+			in := p.childInputs(g.Kind)
+			in.References, in.Computed = in.References || p.references, in.Computed && s.enforces(p)
+			g.AsChild.Merge(in)
+		}
+	}
+	reads := func(kind schema.GroupKind, selector labels.Selector, in expr.Inputs) {
+		if requirements, _ := selector.Requirements(); len(requirements) > 0 || !in.Empty() {
+			of(kind).Selectors = append(of(kind).Selectors, requirements)
+			of(kind).Others.Merge(in)
+		}
+	}
+	for _, p := range s.Policies {
+		if s.guards(p) {
+			of(p.OwnerKind).Owner = true
+			reads(p.OwnerKind, p.owners, expr.InputsOf(expr.Owner, p.expressions()...))
+			reads(object.KindNamespace, p.childNamespaces, expr.InputsOf(expr.Namespace, p.expressions()...))
+			reads(object.KindNamespace, p.ownerNamespaces, expr.Inputs{})
+			reads(p.related.kind, labels.Everything(), expr.InputsOf(expr.Related, p.keepIf))
+		}
+	}
+	var kinds []GuardedKind
+	for _, kind := range object.SortKinds(slices.Collect(maps.Keys(byKind))) {
+		kinds = append(kinds, *byKind[kind])
+	}
+	return kinds
 }
 
 // KindMarks describes how the children of one kind are recognised, for the webhooks' matchConditions.
@@ -39,7 +110,7 @@ type Marks struct {
 	ReferenceKind string
 	// Sources give the owner's UID or name.
 	Sources []*spec.Source
-	// Keys are guarded on every child, and NamespaceKeys also on a child that is a Namespace.
+	// A change to Keys has a child stamped again, and so has one to NamespaceKeys if the child is a Namespace.
 	Keys, NamespaceKeys object.Keys
 }
 

@@ -1,0 +1,76 @@
+package webhooks
+
+import (
+	"context"
+	"crypto/subtle"
+	"fmt"
+	"strings"
+	"time"
+
+	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/requester"
+	"belay.dev/belay/internal/route"
+	"belay.dev/belay/policy"
+)
+
+// A delete waits no longer than this for the count in its warning.
+const countingTime = time.Second
+
+// deletion tells whoever deletes an owner how much goes with it, and records their name. It never refuses.
+func (h *handlers) deletion(ctx context.Context, view *inventory.View, req *request) (answer, error) {
+	owner := req.view(req.OldObject)
+	if owner == nil {
+		return answer{}, malformed("the request has no oldObject")
+	}
+	if owner.Terminating() || req.orphans() {
+		return answer{}, nil
+	}
+	// Anyone who can reach this port can post a review with any name in it.
+	genuine := h.Token != "" && subtle.ConstantTimeCompare([]byte(req.token), []byte(h.Token)) == 1
+	recorded := make(chan error, 1)
+	if genuine && !req.DryRun {
+		go func() { recorded <- requester.New(h.inv.API(), h.Namespace).Record(ctx, owner, req.UserInfo.Username) }()
+	} else {
+		recorded <- nil
+	}
+	var a answer
+	// The control plane shows its warnings to nobody.
+	if user := req.UserInfo.Username; user != route.NamespaceController && user != route.Collector && user != route.ControllerManager {
+		counting, cancel := context.WithTimeout(ctx, countingTime)
+		defer cancel()
+		a.warnings = cascadeWarning(owner, view.Set.Reach(counting, owner, view, view, time.Now()))
+	}
+	// The cascade may begin as soon as the API server has the answer, so the name must be stored first.
+	if err := <-recorded; err != nil {
+		h.log.Error(err, "The record of a cascade will lack its user", "owner", owner.Ref.String(), "ownerUID", owner.UID, "user", req.UserInfo.Username)
+	}
+	return a, nil
+}
+
+// cascadeWarning gives counts alone, since the caller may have no right to see the children or their namespaces.
+func cascadeWarning(owner *policy.Object, reach policy.Reach) []string {
+	if reach.Children == 0 && !reach.Partial {
+		return nil
+	}
+	amount := count(reach.Children, "child", "children")
+	if reach.InNamespaces > 0 {
+		amount += " in " + count(reach.InNamespaces, "namespace", "namespaces")
+	}
+	if reach.Namespaces > 0 {
+		amount += ", including " + count(reach.Namespaces, "whole namespace", "whole namespaces")
+	}
+	switch {
+	case reach.Children == 0:
+		amount = "its children, which could not be counted"
+	case reach.Partial:
+		amount = "at least " + amount
+	}
+	return []string{fmt.Sprintf("deleting %s %q also deletes %s; belay plan lists what goes, and --cascade=orphan keeps it", strings.ToLower(owner.Kind.Kind), owner.Name, amount)}
+}
+
+func count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
