@@ -1,4 +1,4 @@
-// Package v1alpha1 holds Belay's API: the two policy kinds, and the labels,
+// Package v1alpha1 holds Belay's API: the policy kinds, and the labels,
 // annotations and finalizers that it reads and writes.
 //
 // +kubebuilder:object:generate=true
@@ -11,12 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// GroupVersion is the API group and version of both policy kinds.
+// GroupVersion is the API group and version of every policy kind.
 var GroupVersion = schema.GroupVersion{Group: "belay.dev", Version: "v1alpha1"}
 
-// AddToScheme registers both policy kinds.
+// AddToScheme registers every policy kind.
 func AddToScheme(s *runtime.Scheme) error {
-	s.AddKnownTypes(GroupVersion, &OwnershipPolicy{}, &OwnershipPolicyList{}, &TeardownPolicy{}, &TeardownPolicyList{})
+	s.AddKnownTypes(GroupVersion,
+		&OwnershipPolicy{}, &OwnershipPolicyList{},
+		&TeardownPolicy{}, &TeardownPolicyList{},
+		&ProtectionPolicy{}, &ProtectionPolicyList{},
+	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }
