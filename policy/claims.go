@@ -16,6 +16,8 @@ type (
 const (
 	// Bound: tied by UID to an owner that Belay has seen.
 	Bound = ownership.Bound
+	// Scheduled: the owner's deletion is confirmed, and the child goes after the owner has.
+	Scheduled = ownership.Scheduled
 	// Pending: the owner has not been seen.
 	Pending = ownership.Pending
 	// Copied: the claim arrived inside another object's binding.
@@ -39,6 +41,16 @@ const MaxOwners = ownership.MaxOwners
 
 // ReadBinding returns an object's binding, which is empty if it has none or it can't be read.
 func ReadBinding(o *Object) (Binding, error) { return ownership.ReadBinding(o) }
+
+// CarriesCopy says whether the object has a binding that was issued for another object.
+func CarriesCopy(o *Object) bool { return ownership.CarriesCopy(o) }
+
+// HasOwnStamps says whether the object has stamps that are Belay's to remove, and not merely copies of another's.
+func HasOwnStamps(o *Object) bool { return ownership.HasOwnStamps(o) }
+
+// Unstamped returns the object without a child's stamps. If they were all that
+// kept it from a later cascade, it gets the keep annotation.
+func Unstamped(o *Object) *Object { return ownership.Unstamped(o) }
 
 // Marks lists every owner that a child names or is bound to, without asking
 // whether a policy selects the two. It is what an index of children needs.

@@ -22,7 +22,9 @@ type (
 	// Step is one child's part in a cascade.
 	Step = ownership.Step
 	// Lapse is a prune candidate: a claim that a prune may end.
-	Lapse = ownership.Lapse
+	Lapse = ownership.PruneCandidate
+	// Postponement asks that a cascade's remaining children be scheduled, since their owner is let go before them.
+	Postponement = ownership.Postponement
 	// Prune is a prune candidate that is due, or will be within LapseDelay.
 	Prune = ownership.Prune
 	// Brake says whether a policy's deletions must wait for approval. It is empty if they may go.
@@ -41,8 +43,23 @@ const (
 	Leave = ownership.Leave
 )
 
+// PendingOwners stands in for an owner's UID in the prune of a child whose owners were never seen.
+const PendingOwners = ownership.PendingOwners
+
 // LapseDelay is how long keepWhile must have been false before a prune is due.
-const LapseDelay = ownership.LapseDelay
+const LapseDelay = ownership.PruneDelay
+
+// The waves of a cascade, in order.
+const (
+	// WaveFirst has the children of policies with order: First.
+	WaveFirst = ownership.WaveFirst
+	// WaveOrdinary has every kind that no other wave has.
+	WaveOrdinary = ownership.WaveOrdinary
+	// WaveContainers has Namespaces and CRDs.
+	WaveContainers = ownership.WaveContainers
+	// WaveAccess has RBAC and ServiceAccounts.
+	WaveAccess = ownership.WaveAccess
+)
 
 // Decide says what happens to a child. An error means that some question went
 // unanswered and Decide should be asked again; the decision is safe even so.
@@ -59,6 +76,22 @@ func (s *Set) Cascade(owner *Object, children []*Object, c Cluster, now time.Tim
 // Wave gives the place of a kind in the order of deletion: ordinary objects (0),
 // then Namespaces and CRDs (1), then RBAC and ServiceAccounts (2).
 func Wave(kind schema.GroupKind) int { return ownership.Wave(kind) }
+
+// CascadeTimeout is how long the cascade of an owner of that kind may wait, if its children are under the named policies.
+func (s *Set) CascadeTimeout(owner schema.GroupKind, policies []string) time.Duration {
+	return s.ownership.Timeout(owner, policies)
+}
+
+// WithCascadeStart returns the owner with the record of when its cascade's wait began, or given a zero time, without one.
+func WithCascadeStart(owner *Object, start time.Time) *Object {
+	return ownership.WithCascadeStart(owner, start)
+}
+
+// CascadeBrake says whether the cascades of some owners, which delete so many children under a policy,
+// must wait for approval. Recent counts the children of cascades that were let through just before.
+func CascadeBrake(p *Ownership, owners []Mark, children, recent int) Brake {
+	return ownership.CascadeBrake(p, owners, children, recent)
+}
 
 // RecordPrunes adds prunes to the counts by minute, and drops the counts that are over an hour old.
 func RecordPrunes(recent []v1alpha1.PruneCount, count int, now time.Time) []v1alpha1.PruneCount {

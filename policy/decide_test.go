@@ -34,7 +34,12 @@ func (s *scene) stays(child *policy.Object, want string, prune ...types.UID) pol
 	d, err := s.decide(child, prune...)
 	s.ExpectWithOffset(1, err).NotTo(HaveOccurred())
 	s.ExpectWithOffset(1, d.Action).To(Equal(policy.Stay), d.Reason)
-	s.ExpectWithOffset(1, claims(d.Want)).To(Equal(want))
+	if policy.CarriesCopy(d.Want) {
+		// The binding is still its source's, so only the decision has the copy's own claims.
+		s.ExpectWithOffset(1, summary(d.Claims)).To(Equal(want))
+	} else {
+		s.ExpectWithOffset(1, claims(d.Want)).To(Equal(want))
+	}
 	stored := s.store(d.Want)
 	again, _ := s.decide(child)
 	s.ExpectWithOffset(1, metadata(again.Want)).To(Equal(metadata(stored)), "a second decision")
@@ -120,12 +125,16 @@ func TestProtectedObjectsAreNeverDeleted(t *testing.T) {
 	s.terminate(s.a)
 	for _, child := range children {
 		s.Expect(child.Finalizers).To(BeEmpty())
-		s.stays(child, "a:ended")
+		if strings.Contains(child.String(), "belay-system") {
+			s.stays(child, "")
+		} else {
+			s.stays(child, "a:ended")
+		}
 		s.Expect(s.asked(child)).To(Equal(policy.Stay))
 	}
 }
 
-func TestReleaseDeletesNothing(t *testing.T) {
+func TestUnstampingDeletesNothing(t *testing.T) {
 	for name, release := range map[string]func(*scene, *policy.Object){
 		"mark removed":   func(s *scene, child *policy.Object) { s.change(child, without(markKey)) },
 		"policy deleted": func(s *scene, _ *policy.Object) { s.policies() },
@@ -218,12 +227,12 @@ func TestOwnerThatVanishesUnseen(t *testing.T) {
 	s.Expect(s.stays(child, "a:bound", s.a.UID).Claims[0].UID).To(Equal(successor.UID))
 }
 
-func TestChildRestoredAfterItsOwnersDeletionIsAnOrphan(t *testing.T) {
+func TestChildRestoredAfterItsOwnersDeletionIsPending(t *testing.T) {
 	s := newScene(t, "")
 	backup := s.child("Widget/a")
 	s.remove(s.a)
 	s.now = s.now.Add(time.Minute)
-	s.stays(s.store(edited(backup, func(o *policy.Object) { o.UID = "" })), "a:orphaned")
+	s.stays(s.store(edited(backup, func(o *policy.Object) { o.UID = "" })), "a:pending")
 }
 
 func TestOrphaningBlocksAnyLaterDeletion(t *testing.T) {
@@ -256,11 +265,11 @@ func TestAfterOwner(t *testing.T) {
 	s := newScene(t, "deleteChildren: AfterOwner")
 	child := s.child("Widget/a")
 	owner := s.terminate(s.a)
-	s.Expect(s.stays(child, "a:bound").Deferred).To(ConsistOf(owner.UID))
+	s.Expect(s.stays(child, "a:scheduled").Deferred).To(ConsistOf(owner.UID))
 	s.Expect(s.cascade(owner).Done()).To(BeTrue())
 	s.remove(s.a)
 	s.now = s.now.Add(4 * time.Second)
-	s.stays(child, "a:bound")
+	s.stays(child, "a:scheduled")
 	s.now = s.now.Add(time.Second)
 	s.goes(child)
 	s.add(widget, "a")

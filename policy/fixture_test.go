@@ -38,6 +38,8 @@ func TestStoredBindings(t *testing.T) {
 		"kept":        {Owner: owner, UID: fixtureUID, State: policy.Kept},
 		"orphaned":    {Owner: owner, UID: fixtureUID, State: policy.Orphaned, Since: since},
 		"undefined":   {Owner: owner, UID: fixtureUID, State: policy.Orphaned, Since: since, Undefined: true},
+		"scheduled":   {Owner: owner, UID: fixtureUID, State: policy.Scheduled, Since: since},
+		"final":       {Owner: owner, UID: fixtureUID, State: policy.Orphaned, Since: since, Final: true},
 		"pruned":      {Owner: owner, UID: fixtureUID, State: policy.Pruned},
 		"contested":   {Owner: owner, UID: fixtureUID, State: policy.Contested, OwnerVersion: "generation 3"},
 	} {

@@ -47,19 +47,34 @@ func (m *model) bind() {
 	for _, fates := range m.children {
 		for owner, f := range fates {
 			switch {
+			case f == spared || f == borrowed:
 			case !m.enforced:
 				fates[owner] = unseen
-			case m.living[owner] && f != spared && f != borrowed:
+			case m.living[owner]:
 				fates[owner] = alive
 			}
 		}
 	}
 }
 
-func (m *model) copyChild(from, to string) {
+// dropPolicies forgets every fate. A child that one of them kept gets the keep annotation, unless it still carries its source's binding.
+func (m *model) dropPolicies(carriesCopy func(child string) bool) {
+	for child, fates := range m.children {
+		for owner, f := range fates {
+			if !carriesCopy(child) {
+				m.kept[child], fates[owner] = m.kept[child] || f == spared || f == borrowed, unseen
+			}
+		}
+	}
+}
+
+// copyChild makes a copy whose binding, which came from the source, lists some owners.
+func (m *model) copyChild(from, to string, listed []string) {
 	m.children[to], m.kept[to] = map[string]fate{}, m.kept[from]
 	for owner := range m.children[from] {
-		m.children[to][owner] = borrowed
+		if m.children[to][owner] = unseen; slices.Contains(listed, owner) {
+			m.children[to][owner] = borrowed
+		}
 	}
 	m.bind()
 }

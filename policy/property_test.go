@@ -70,7 +70,8 @@ func (r *run) reconcile(name string, when policy.Circumstances) {
 	if admitted, _ := r.set.Admit(child, child, r.world); metadata(admitted) != metadata(child) {
 		r.t.Fatalf("Admit undoes Decide:\n%s\n%s", metadata(child), metadata(admitted))
 	}
-	if admitted, _ := r.set.Admit(child, edited(child, replaced), r.world); metadata(admitted) != metadata(child) {
+	// A copy that loses its source's binding gets one of its own.
+	if admitted, _ := r.set.Admit(child, edited(child, replaced), r.world); metadata(admitted) != metadata(child) && !policy.CarriesCopy(child) {
 		r.t.Fatalf("a replacement changes the child:\n%s\n%s", metadata(child), metadata(admitted))
 	}
 }
@@ -104,6 +105,8 @@ func (r *run) recreate(from *policy.Object, name string, webhook bool) {
 	r.write(nil, edited(from, func(o *policy.Object) { o.Name, o.UID = name, "" }), webhook)
 }
 
+const delayed = "deleteChildren: AfterOwner, delay: 30s"
+
 // TestChildrenGoExactlyWhenTheModelSays lets Belay stumble after each event, on
 // read errors and a stale cache, before it catches up.
 func TestChildrenGoExactlyWhenTheModelSays(t *testing.T) {
@@ -114,6 +117,8 @@ func TestChildrenGoExactlyWhenTheModelSays(t *testing.T) {
 				t.Fatalf("%s is wrongly deleted: %v, %s", child.Name, fates, claims(child))
 			}
 		}
+		var specs []string
+		carriesCopy := func(name string) bool { return r.child(name) != nil && policy.CarriesCopy(r.child(name)) }
 		lag := func(name string) {
 			if rapid.Bool().Draw(t, "lag") {
 				r.lagging[draft(widget, name).Ref] = r.owner(name)
@@ -122,6 +127,10 @@ func TestChildrenGoExactlyWhenTheModelSays(t *testing.T) {
 		mark := func(t *rapid.T) {
 			name, owners, webhook := anyChild.Draw(t, "child"), someOwners.Draw(t, "owners"), rapid.Bool().Draw(t, "webhook")
 			m.kept[name] = m.kept[name] && r.child(name) != nil
+			// Only the webhook can tell a person who edits a copy's marks from a tool that follows the source.
+			if carriesCopy(name) && (!webhook || !m.enforced) {
+				return
+			}
 			r.edit(name, webhook, naming(owners))
 			m.mark(name, owners)
 		}
@@ -152,7 +161,7 @@ func TestChildrenGoExactlyWhenTheModelSays(t *testing.T) {
 			"mark": mark, "mark again": mark, "owner": toggle, "owner again": toggle, "owner once more": toggle,
 			"keep": func(t *rapid.T) {
 				name, keep := anyChild.Draw(t, "child"), rapid.SampledFrom([]string{"true", "false", ""}).Draw(t, "keep")
-				if r.child(name) != nil {
+				if r.child(name) != nil && m.enforced {
 					r.edit(name, true, annotated(keepKey, keep), replaced)
 					m.kept[name] = keep == "true"
 				}
@@ -164,14 +173,33 @@ func TestChildrenGoExactlyWhenTheModelSays(t *testing.T) {
 				case from.Name == to:
 					r.recreate(from, to, true)
 					m.restore(to)
-				default:
+				case !strings.Contains(from.Annotations[bindingKey], `"name":"`+to+`"`):
+					binding, _ := policy.ReadBinding(from)
+					var listed []string
+					for _, claim := range binding.Claims {
+						listed = append(listed, claim.Owner.Name)
+					}
 					r.recreate(from, to, rapid.Bool().Draw(t, "webhook"))
-					m.copyChild(from.Name, to)
+					m.copyChild(from.Name, to, listed)
+				}
+			},
+			"replace an owner within the delay": func(t *rapid.T) {
+				if owner := r.owner(anyOwner.Draw(t, "owner")); owner != nil && slices.Equal(specs, []string{delayed}) {
+					r.remove(owner)
+					r.reconcileAll()
+					r.now = r.now.Add(29 * time.Second)
+					r.reconcileAll()
+					r.add(widget, owner.Name)
 				}
 			},
 			"policies": func(t *rapid.T) {
-				specs := rapid.SampledFrom([][]string{{""}, {"", "childFinalizer: Hold"}, {"mode: Audit", "deleteChildren: Immediately"}, {"orphanGrace: 1s"}, {"mode: Audit"}, {}}).Draw(t, "specs")
-				r.policies(specs...)
+				specs = rapid.SampledFrom([][]string{
+					{""}, {"", "childFinalizer: Hold"}, {"mode: Audit", "deleteChildren: Immediately"}, {"orphanGrace: 1s"}, {"mode: Audit"}, {},
+					{delayed}, {"order: First, cascadeLimit: 0"}, {"pendingGrace: 1s"},
+				}).Draw(t, "specs")
+				if r.policies(specs...); len(specs) == 0 {
+					m.dropPolicies(carriesCopy)
+				}
 				m.enforced = slices.ContainsFunc(specs, func(spec string) bool { return spec != "mode: Audit" })
 				m.bind()
 			},
@@ -189,12 +217,13 @@ func TestChildrenGoExactlyWhenTheModelSays(t *testing.T) {
 						r.remove(o)
 					}
 				}
+				r.now = r.now.Add(time.Minute)
+				r.reconcileAll()
 				for _, name := range childNames {
 					if _, want := m.children[name]; want != (r.child(name) != nil) {
 						t.Fatalf("%s is left behind: %s", name, claims(r.child(name)))
 					}
 				}
-				r.now = r.now.Add(time.Minute)
 			},
 		})
 	})
@@ -205,6 +234,7 @@ var readers = []string{"", "owner: {from: {ownerReferences: true}}", "owner: {fr
 
 var traits = []string{
 	"timeout: 1h", "orphanGrace: 1m", "deleteChildren: Immediately", "deleteChildren: AfterOwner", "childFinalizer: Hold", "mode: Audit",
+	delayed, "order: First", "pendingGrace: 1m", "cascadeLimit: 0",
 	`keepWhile: "owner.metadata.labels.wants == 'yes'"`, `keepWhile: "owner.metadata.labels.wants == 'yes'", deleteChildren: Immediately`,
 }
 
@@ -282,6 +312,7 @@ func TestNothingWantedIsDeleted(t *testing.T) {
 				for _, claim := range binding.Claims {
 					when.Prune = append(when.Prune, claim.UID)
 				}
+				when.Prune = append(when.Prune, policy.PendingOwners)
 				r.reconcile(name, when)
 			}
 			r.reconcileAll()

@@ -10,7 +10,7 @@ import (
 // Reach is a forecast of what Belay deletes along with an owner, chains counted.
 type Reach = ownership.Reach
 
-// Reach forecasts the deletion of an owner that lives, and stops early when the context ends.
+// Reach forecasts what goes with an owner, whether or not its deletion has begun. It stops early when the context ends.
 func (s *Set) Reach(ctx context.Context, owner *Object, c Cluster, index Index, now time.Time) Reach {
 	return s.ownership.Reach(ctx, owner, c, index, now)
 }

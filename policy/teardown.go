@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"belay.dev/belay/policy/internal/teardown"
@@ -13,7 +15,9 @@ type (
 	TeardownPolicy = teardown.Policy
 	// Teardown is the policies that select one namespace, added up.
 	Teardown = teardown.Teardown
-	// Survey is what a live list found in a namespace.
+	// Uninstall is the policies that apply to the uninstall of one Helm release, added up.
+	Uninstall = teardown.Uninstall
+	// Survey is what a live list found in a namespace, or of a Helm release.
 	Survey = teardown.Survey
 	// BlindSpot is a kind that couldn't be listed, or an API group that couldn't be discovered.
 	BlindSpot = teardown.BlindSpot
@@ -21,7 +25,7 @@ type (
 	Dependent = teardown.Dependent
 	// Wait is what one policy, or all of them, still waits for.
 	Wait = teardown.Wait
-	// Verdict says where a namespace's teardown stands.
+	// Verdict says where a teardown stands.
 	Verdict = teardown.Verdict
 )
 
@@ -32,5 +36,15 @@ func ValidateTeardown(p *v1alpha1.TeardownPolicy) field.ErrorList { return teard
 // Teardown returns what governs a namespace's deletion, whether or not that has begun.
 func (s *Set) Teardown(namespace *Object) Teardown { return s.teardown.Teardown(namespace) }
 
-// TeardownRights lists what a policy needs to delete the unheld objects of the kinds that it holds.
+// Uninstall returns what governs the uninstall of a Helm release in a namespace.
+func (s *Set) Uninstall(namespace *Object, began time.Time) Uninstall {
+	return s.teardown.Uninstall(namespace, began)
+}
+
+// UninstallUnder returns what now governs an uninstall that began under the named policies.
+func (s *Set) UninstallUnder(policies []string, began time.Time) Uninstall {
+	return s.teardown.UninstallUnder(policies, began)
+}
+
+// TeardownRights lists what a policy needs for the deletes that Belay makes under it.
 func (s *Set) TeardownRights(p *TeardownPolicy) []Right { return s.teardown.Rights(p) }

@@ -321,8 +321,12 @@ func claims(o *policy.Object) string {
 	if err != nil {
 		return err.Error()
 	}
+	return summary(binding.Claims)
+}
+
+func summary(claims []policy.Claim) string {
 	var parts []string
-	for _, claim := range binding.Claims {
+	for _, claim := range claims {
 		parts = append(parts, claim.Owner.Name+":"+string(claim.State))
 	}
 	return strings.Join(parts, " ")

@@ -9,7 +9,6 @@ import (
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/requester"
-	"belay.dev/belay/internal/route"
 	"belay.dev/belay/policy"
 )
 
@@ -35,7 +34,7 @@ func (h *handlers) deletion(ctx context.Context, view *inventory.View, req *requ
 	}
 	var a answer
 	// The control plane shows its warnings to nobody.
-	if user := req.UserInfo.Username; user != route.NamespaceController && user != route.Collector && user != route.ControllerManager {
+	if !h.Callers.ControlPlane(req.UserInfo.Username) {
 		counting, cancel := context.WithTimeout(ctx, countingTime)
 		defer cancel()
 		a.warnings = cascadeWarning(owner, view.Set.Reach(counting, owner, view, view, time.Now()))

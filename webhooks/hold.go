@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"belay.dev/belay/internal/inventory"
-	"belay.dev/belay/internal/route"
 	"belay.dev/belay/policy"
 )
 
@@ -19,8 +18,7 @@ func (h *handlers) hold(ctx context.Context, view *inventory.View, req *request)
 	}
 	// A delete by name passes, so that revocation is never delayed and an operator can clean up after itself.
 	user := req.UserInfo.Username
-	sweeping := req.Name == "" || user == route.NamespaceController || user == route.Collector || user == route.ControllerManager
-	if !sweeping || o.Namespace == "" || o.Terminating() {
+	if req.Name != "" && !h.Callers.ControlPlane(user) || o.Namespace == "" || o.Terminating() {
 		return answer{}, nil
 	}
 	mark := policy.Mark{Ref: policy.Ref{Kind: policy.KindNamespace, Name: o.Namespace}}
@@ -36,5 +34,10 @@ func (h *handlers) hold(ctx context.Context, view *inventory.View, req *request)
 	if !t.Holding() || !t.Holds(o) || time.Now().After(t.Deadline()) {
 		return answer{}, nil
 	}
-	return refuse(fmt.Sprintf("%s %q is held: %s", strings.ToLower(o.Kind.Kind), o.Name, t.Explain(h.inv.Wait(ctx, t)))), nil
+	// The label that ends a hold is a write that others can refuse, so a hold that is over needs none.
+	state := h.inv.HoldState(ctx, t)
+	if state.Over {
+		return answer{}, nil
+	}
+	return refuse(fmt.Sprintf("%s %q is held: %s%s", strings.ToLower(o.Kind.Kind), o.Name, state.Explanation, h.Callers.Note(user))), nil
 }

@@ -32,6 +32,8 @@ type Options struct {
 	Namespace string
 	// Token is the secret that the API server puts after the path of the deletion webhook. Without one no user's name is recorded.
 	Token string
+	// Callers recognises the controller manager.
+	Callers route.Callers
 }
 
 // NewRouter is [New] with no options.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -58,6 +60,10 @@ stay registered when it stops; "belay uninstall" removes them.`,
 	f.StringVar(&opts.WebhookAddress, "webhook-bind-address", ":9443", "address of the webhooks")
 	f.StringVar(&opts.WebhookService, "webhook-service", "belay", "Service, in Belay's namespace, whose port 443 leads to the webhooks")
 	f.StringVar(&opts.WebhookURL, "webhook-url", "", "https URL at which the API server reaches the webhooks, in place of the Service")
+	f.Var(metadataFlag{&opts.WebhookLabels, metav1validation.ValidateLabels}, "webhook-label", "label to keep on both webhook configurations; may be repeated")
+	f.Var(metadataFlag{&opts.WebhookAnnotations, apivalidation.ValidateAnnotations}, "webhook-annotation", "annotation to keep on both webhook configurations; may be repeated")
+	f.StringVar(&opts.WebhookOwnerRole, "webhook-owner-role", "", "ClusterRole with which the webhook configurations go, in place of Belay's namespace")
+	f.StringArrayVar(&opts.Callers.ControllerManagers, "controller-manager-user", nil, "username of the controller manager, if it is not one of Kubernetes' usual ones; may be repeated")
 	f.StringVar(&opts.CertDir, "cert-dir", "", "folder with tls.crt, tls.key and ca.crt, which are reloaded when they change")
 	f.StringVar(&opts.Certificate, "certificate", "", "cert-manager Certificate, in Belay's namespace, that fills --cert-dir")
 	f.StringVar(&opts.ClientCAFile, "client-ca-file", "", "accept only webhook calls with a client certificate from this CA")

@@ -18,3 +18,11 @@ func TestTheDebugLogHasItsOwnLinesAndNoRequestTraces(t *testing.T) {
 		g.Expect(out.String()).To(And(ContainSubstring(want), Not(ContainSubstring("Response Body"))))
 	}
 }
+
+func TestWebhookMetadataFlagsKeepCommasAndRefuseWhatTheAPIServerWould(t *testing.T) {
+	g, flags := NewWithT(t), newServeCommand().Flags()
+	g.Expect(flags.Set("webhook-annotation", `example.com/note=a=b,"c"`)).To(Succeed())
+	g.Expect(flags.Lookup("webhook-annotation").Value.String()).To(Equal(`map[example.com/note:a=b,"c"]`))
+	g.Expect(flags.Set("webhook-label", "team")).To(MatchError(ContainSubstring("KEY=VALUE")))
+	g.Expect(flags.Set("webhook-label", "team=a b")).To(MatchError(ContainSubstring("a valid label")))
+}

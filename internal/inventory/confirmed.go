@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/policy"
@@ -29,7 +30,9 @@ func (c Confirmed) Decision() policy.Decision { return c.decision }
 // Decide decides a child against the API server. The forecast, which may be empty, only tells which owners to read together.
 func (l *Live) Decide(child *policy.Object, forecast policy.Decision, when policy.Circumstances) (Confirmed, error) {
 	var cluster policy.Cluster = l
-	if len(forecast.Claims) > 1 {
+	if slices.Contains(when.Prune, policy.PendingOwners) {
+		cluster = searchByUID{l}
+	} else if len(forecast.Claims) > 1 {
 		cluster = l.forSharedChild(child, forecast, when)
 	}
 	d, err := l.Set.Decide(child, cluster, when)
@@ -77,4 +80,20 @@ func (r readTogether) Read(mark policy.Mark) (*policy.Object, error) {
 		r.readAhead(going)
 	}
 	return r.Live.Read(mark)
+}
+
+// searchByUID is a Live that confirms the absence of an owner that is known by its UID alone, which takes a list of its kind.
+type searchByUID struct{ *Live }
+
+// Read implements policy.Cluster.
+func (s searchByUID) Read(mark policy.Mark) (found *policy.Object, err error) {
+	if found, err = s.Live.Read(mark); found != nil || err != nil || mark.Name != "" {
+		return found, err
+	}
+	_, err = s.inv.api.Each(s.ctx, s.Set.Kinds()[mark.Kind].Resource, "", metav1.ListOptions{}, func(m *metav1.ObjectMeta) {
+		if m.UID == mark.UID {
+			found = policy.NewObject(mark.Kind, m)
+		}
+	})
+	return found, err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/policy"
-	"belay.dev/belay/policy/v1alpha1"
 )
 
 const (
@@ -55,7 +56,7 @@ func (inv *Inventory) Follow(ctx context.Context, policies cache.Cache) (*Follow
 			f.poke()
 		}
 	}})
-	return f, OnChange(ctx, policies, f.poke, f.poke, &v1alpha1.OwnershipPolicy{}, &v1alpha1.TeardownPolicy{})
+	return f, OnChange(ctx, policies, f.poke, f.poke, policykind.Objects()...)
 }
 
 // OnChange calls back on every event of the given kinds in a cache: touched for an
@@ -129,15 +130,13 @@ func (f *Follower) Start(ctx context.Context) error {
 }
 
 func (f *Follower) refresh(ctx context.Context) (time.Duration, error) {
-	var ownership v1alpha1.OwnershipPolicyList
-	var teardown v1alpha1.TeardownPolicyList
-	if err := errors.Join(f.policies.List(ctx, &ownership), f.policies.List(ctx, &teardown)); err != nil {
+	in, err := policykind.Read(ctx, f.policies)
+	if err != nil {
 		return retryEvery, err
 	}
-	in := policy.Input{Ownership: ownership.Items, Teardown: teardown.Items, Kinds: f.kinds, Namespace: f.inv.namespace, Previous: f.inv.Set()}
+	in.Kinds, in.Namespace, in.Previous = f.kinds, f.inv.namespace, f.inv.Set()
 	set := policy.Compile(in)
 	interval := f.discoveryInterval(set)
-	var err error
 	if time.Since(f.discovered) >= interval {
 		if err = f.discover(); f.kinds == nil {
 			return retryEvery, err
@@ -185,8 +184,10 @@ func (f *Follower) discover() error {
 
 func relevantKinds(set *policy.Set) []schema.GroupKind {
 	kinds := slices.Collect(maps.Keys(set.Watched()))
-	for _, p := range set.Teardowns {
-		kinds = append(append(kinds, p.HeldKinds()...), p.AwaitedKinds()...)
+	for _, kind := range policykind.All {
+		for _, p := range kind.Compiled(set) {
+			kinds = append(kinds, p.Named...)
+		}
 	}
 	return kinds
 }
@@ -194,11 +195,11 @@ func relevantKinds(set *policy.Set) []schema.GroupKind {
 // signature changes when a decision might: not with a policy's counts, nor with an unrelated CRD.
 func signature(in policy.Input, set *policy.Set, failed map[string]error) string {
 	var lines []string
-	for _, p := range in.Ownership {
-		lines = append(lines, fmt.Sprint(p.UID, p.Generation, p.DeletionTimestamp == nil, p.Status.StampedKinds))
+	for _, p := range policykind.Stored(in) {
+		lines = append(lines, fmt.Sprint(p.GetUID(), p.GetGeneration(), p.GetDeletionTimestamp() == nil))
 	}
-	for _, p := range in.Teardown {
-		lines = append(lines, fmt.Sprint(p.UID, p.Generation))
+	for _, p := range in.Ownership {
+		lines = append(lines, fmt.Sprint(p.UID, p.Status.StampedKinds))
 	}
 	for _, kind := range relevantKinds(set) {
 		lines = append(lines, fmt.Sprint(kind, in.Kinds[kind], failed[kind.Group] == nil))
@@ -208,7 +209,7 @@ func signature(in policy.Input, set *policy.Set, failed map[string]error) string
 }
 
 // publish installs a set, and under the same lock marks the stores that lack
-// its keys. Otherwise a child would look unmarked, and be released.
+// its keys. Otherwise a child would look unmarked, and lose its stamps.
 func (inv *Inventory) publish(ctx context.Context, set *policy.Set, failed map[string]error, changed bool) {
 	inv.mu.Lock()
 	if inv.set == nil {
@@ -219,7 +220,7 @@ func (inv *Inventory) publish(ctx context.Context, set *policy.Set, failed map[s
 	changes := inv.dropStores(watched)
 	for kind, keys := range watched {
 		served, ok := set.Kinds()[kind]
-		if !ok {
+		if !ok || served.Unwatchable {
 			continue
 		}
 		inv.resources[kind] = served.Resource.GroupResource().String()
@@ -233,17 +234,30 @@ func (inv *Inventory) publish(ctx context.Context, set *policy.Set, failed map[s
 		}
 	}
 	if changed {
-		for _, s := range inv.stores {
-			for _, e := range s.byUID {
-				inv.unindex(e)
-				inv.index(e)
-			}
-		}
+		inv.reindex()
 	}
 	inv.mu.Unlock()
 	inv.announce(changes...)
 	if changed {
 		inv.announceReset()
+	}
+}
+
+// reindex reads every object's marks again under the new policies. The caller holds the lock, which is
+// let go in between so that reviews don't wait. A bound child is indexed by its binding throughout.
+func (inv *Inventory) reindex() {
+	const perTurn = 32
+	done := 0
+	for _, s := range inv.stores {
+		for _, e := range s.byUID {
+			inv.unindex(e)
+			inv.index(e)
+			if done++; done%perTurn == 0 {
+				inv.mu.Unlock()
+				runtime.Gosched()
+				inv.mu.Lock()
+			}
+		}
 	}
 }
 

@@ -11,8 +11,10 @@ import (
 	"sync"
 	"unique"
 
+	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
@@ -29,6 +31,9 @@ type Inventory struct {
 	policyLists     batchedRead[struct{}, []*policy.Object]
 	definitionReads batchedRead[policy.Ref, *policy.Object]
 
+	nativeSearches   singleflight.Group
+	nativeDependents *cache.Expiring
+
 	mu  sync.RWMutex
 	set *policy.Set
 	// undiscovered has the API groups that didn't answer, whose kinds are unknown rather than not served.
@@ -38,7 +43,7 @@ type Inventory struct {
 	defined    map[string]bool
 	stores     map[schema.GroupKind]*store
 	children   map[ownerKey]map[*entry]struct{}
-	departures departures
+	tombstones tombstones
 	listeners  []Listener
 }
 
@@ -58,7 +63,7 @@ type Listener struct {
 func New(api *kube.Client, namespace string) *Inventory {
 	return &Inventory{
 		api: api, namespace: namespace, started: make(chan struct{}),
-		contents: newContents(), verdicts: newVerdicts(), departures: newDepartures(),
+		nativeDependents: cache.NewExpiring(), contents: newContents(), verdicts: newVerdicts(), tombstones: newTombstones(),
 		resources: map[schema.GroupKind]string{},
 		defined:   map[string]bool{},
 		stores:    map[schema.GroupKind]*store{},
@@ -68,6 +73,9 @@ func New(api *kube.Client, namespace string) *Inventory {
 
 // API returns the connection that the inventory reads through.
 func (inv *Inventory) API() *kube.Client { return inv.api }
+
+// Namespace returns Belay's own, or is empty if it has none.
+func (inv *Inventory) Namespace() string { return inv.namespace }
 
 // Listen adds a listener. It must be called before the inventory runs.
 func (inv *Inventory) Listen(l Listener) { inv.listeners = append(inv.listeners, l) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 	"unique"
 
@@ -97,9 +98,10 @@ func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
 	c := change{now: o}
 	if e == nil {
 		e = &entry{}
+		// An API whose versions are not numbers leaves it zero.
+		o.FirstVersion, _ = strconv.ParseUint(o.ResourceVersion, 10, 64)
 	} else {
-		// The collector removes the orphan finalizer within moments.
-		o.Orphaning = o.Orphaning || e.object.Orphaning
+		remember(o, e.object)
 		c.old, c.owners = e.object, marksOf(e.owners, nil)
 		if e.outdated != nil && !slices.Contains(e.outdated.versions, o.ResourceVersion) {
 			e.outdated = nil
@@ -122,6 +124,15 @@ func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
 	return append(changes, c)
 }
 
+// remember carries over to an object what only its earlier versions showed.
+func remember(o, earlier *policy.Object) {
+	// The collector removes the orphan finalizer within moments.
+	o.Orphaning, o.FirstVersion = o.Orphaning || earlier.Orphaning, earlier.FirstVersion
+	if earlier.Terminating() {
+		o.DeletionUnseen = earlier.DeletionUnseen
+	}
+}
+
 // sameMarks says whether two versions of an object are sure to name the same owners.
 func sameMarks(a, b *policy.Object) bool {
 	return len(a.OwnerReferences)+len(b.OwnerReferences) == 0 && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
@@ -136,16 +147,16 @@ func (inv *Inventory) remove(s *store, e *entry, last *policy.Object) change {
 	}
 	delete(s.byUID, e.object.UID)
 	if last != nil {
-		last.Orphaning = last.Orphaning || e.object.Orphaning
+		remember(last, e.object)
 	} else if e.object.Terminating() {
 		last = e.object
 	}
 	if last != nil && len(inv.set.AsOwner(s.kind)) > 0 {
-		departure := &policy.Departure{Object: last, At: time.Now()}
+		tombstone := &policy.Departure{Object: last, At: time.Now()}
 		if definition := inv.cachedDefinition(s.kind); definition != nil {
-			departure.Definition = definition.UID
+			tombstone.Definition = definition.UID
 		}
-		inv.departures.add(departure, inv.hasChildren)
+		inv.tombstones.add(tombstone, inv.hasChildren)
 	}
 	return c
 }

@@ -12,22 +12,22 @@ import (
 // cache, and for as long as any child names that owner. Forgetting one early
 // costs a reported orphan, never a deletion.
 const (
-	departureMemory = 15 * time.Minute
-	maxDepartures   = 20_000
+	tombstoneMemory = 15 * time.Minute
+	maxTombstones   = 20_000
 )
 
-type departures struct {
+type tombstones struct {
 	byUID  map[types.UID]*policy.Departure
 	byName map[policy.Ref]*policy.Departure
 	// oldest is the order in which they are considered for forgetting.
 	oldest []*policy.Departure
 }
 
-func newDepartures() departures {
-	return departures{byUID: map[types.UID]*policy.Departure{}, byName: map[policy.Ref]*policy.Departure{}}
+func newTombstones() tombstones {
+	return tombstones{byUID: map[types.UID]*policy.Departure{}, byName: map[policy.Ref]*policy.Departure{}}
 }
 
-func (d *departures) find(mark policy.Mark) *policy.Departure {
+func (d *tombstones) find(mark policy.Mark) *policy.Departure {
 	if mark.UID == "" {
 		return d.byName[mark.Ref]
 	}
@@ -37,18 +37,17 @@ func (d *departures) find(mark policy.Mark) *policy.Departure {
 	return nil
 }
 
-func (d *departures) add(departure *policy.Departure, needed func(*policy.Object) bool) {
-	d.byUID[departure.Object.UID], d.byName[departure.Object.Ref] = departure, departure
-	d.oldest = append(d.oldest, departure)
+func (d *tombstones) add(tombstone *policy.Departure, needed func(*policy.Object) bool) {
+	d.byUID[tombstone.Object.UID], d.byName[tombstone.Object.Ref] = tombstone, tombstone
+	d.oldest = append(d.oldest, tombstone)
 	// Looking at two for each one added keeps the list from growing.
 	for range 2 {
 		first := d.oldest[0]
-		crowded := len(d.oldest) > maxDepartures
-		if !crowded && departure.At.Sub(first.At) < departureMemory {
+		if len(d.oldest) <= maxTombstones && tombstone.At.Sub(first.At) < tombstoneMemory {
 			return
 		}
 		d.oldest[0], d.oldest = nil, d.oldest[1:]
-		if !crowded && needed(first.Object) {
+		if needed(first.Object) {
 			d.oldest = append(d.oldest, first)
 			continue
 		}

@@ -2,7 +2,9 @@ package inventory
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -36,8 +38,10 @@ func (v *View) Problem(kind schema.GroupKind) error {
 }
 
 func (v *View) store(kind schema.GroupKind) (*store, error) {
-	if _, err := v.served(kind); err != nil {
+	if served, err := v.served(kind); err != nil {
 		return nil, err
+	} else if served.Unwatchable {
+		return nil, errors.New("its API doesn't offer the verb watch")
 	}
 	s := v.inv.stores[kind]
 	if s == nil {
@@ -89,7 +93,7 @@ func (v *View) find(mark policy.Mark) (*policy.Object, error) {
 func (v *View) Departure(mark policy.Mark) *policy.Departure {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
-	return v.inv.departures.find(mark)
+	return v.inv.tombstones.find(mark)
 }
 
 // Read implements policy.Cluster, from memory. A kind that is not kept, as that of a related object, is read live.
@@ -111,8 +115,8 @@ func (v *View) Read(mark policy.Mark) (*policy.Object, error) {
 func (v *View) Owner(uid types.UID) *policy.Object {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
-	if departure := v.inv.departures.byUID[uid]; departure != nil {
-		return departure.Object
+	if tombstone := v.inv.tombstones.byUID[uid]; tombstone != nil {
+		return tombstone.Object
 	}
 	for _, s := range v.inv.stores {
 		if e := s.byUID[uid]; e != nil {
@@ -237,6 +241,20 @@ func (v *View) Select(kind schema.GroupKind, test func(*policy.Object) bool) ([]
 	return objects, nil
 }
 
+// LastKnown lists the objects of a kind with a Problem as they were last seen, if they had a finalizer of Belay's.
+func (v *View) LastKnown(kind schema.GroupKind) (objects []*policy.Object) {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	if s := v.inv.stores[kind]; s != nil {
+		for _, e := range s.byUID {
+			if slices.ContainsFunc(e.object.Finalizers, policy.OwnFinalizer) {
+				objects = append(objects, e.object)
+			}
+		}
+	}
+	return objects
+}
+
 // Children lists, in no order, the objects that name an owner or are bound to it. Kinds with a Problem are left out.
 func (v *View) Children(owner *policy.Object) []*policy.Object {
 	var children []*policy.Object
@@ -285,9 +303,9 @@ func (v *View) Involved() (children, owners []*policy.Object) {
 			}
 		}
 	}
-	for _, departure := range v.inv.departures.oldest {
-		if v.inv.hasChildren(departure.Object) {
-			owners = append(owners, departure.Object)
+	for _, tombstone := range v.inv.tombstones.oldest {
+		if v.inv.hasChildren(tombstone.Object) {
+			owners = append(owners, tombstone.Object)
 		}
 	}
 	return children, owners

@@ -27,6 +27,8 @@ type mirror struct {
 	// listed carries a list's objects to Replace, already trimmed.
 	listed []*policy.Object
 	labels labelSets
+	// once says that the mirror makes one list for a command, which forecasts what a running Belay does.
+	once bool
 }
 
 func (m *mirror) run(ctx context.Context) {
@@ -49,7 +51,10 @@ func (*mirror) IsWatchListSemanticsUnSupported() bool { return true }
 func (m *mirror) list(ctx context.Context) (string, error) {
 	m.listed = nil
 	version, err := m.inv.api.Each(ctx, m.feed.resource, "", metav1.ListOptions{}, func(meta *metav1.ObjectMeta) {
-		m.listed = append(m.listed, m.trim(meta))
+		o := m.trim(meta)
+		// A list doesn't show how a deletion began. Belay's finalizer has the orphaning webhook record that.
+		o.DeletionUnseen = !m.once && o.Terminating() && !o.Owning()
+		m.listed = append(m.listed, o)
 	})
 	if err != nil {
 		m.report(fmt.Errorf("it can't be listed: %w", err))
@@ -59,9 +64,16 @@ func (m *mirror) list(ctx context.Context) (string, error) {
 
 func (m *mirror) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	// A watch lasts for minutes, but its answer must begin in good time.
-	silence := time.AfterFunc(kube.RequestTimeout, func() { m.report(fmt.Errorf("it can't be watched: %w", context.DeadlineExceeded)) })
+	reported := make(chan struct{})
+	silence := time.AfterFunc(kube.RequestTimeout, func() {
+		defer close(reported)
+		m.report(fmt.Errorf("it can't be watched: %w", context.DeadlineExceeded))
+	})
 	w, err := m.inv.api.Metadata.Resource(m.feed.resource).Watch(ctx, opts)
-	silence.Stop()
+	if !silence.Stop() {
+		// Its report must not come after the one below, which would leave a healthy kind marked as unreadable.
+		<-reported
+	}
 	switch {
 	case err == nil:
 		m.report(nil)

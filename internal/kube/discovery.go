@@ -79,7 +79,7 @@ func listable(kinds []Kind) policy.Kinds {
 	for _, k := range kinds {
 		if k.Supports("list") {
 			served[k.GroupKind] = policy.Served{
-				Resource: k.At(k.Versions[0]), ShortNames: k.shortNames, Namespaced: k.Namespaced, Deletable: k.Supports("delete"),
+				Resource: k.At(k.Versions[0]), ShortNames: k.shortNames, Namespaced: k.Namespaced, Deletable: k.Supports("delete"), Unwatchable: !k.Supports("watch"),
 			}
 		}
 	}

@@ -5,6 +5,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,8 @@ const (
 	firstRetry   = 50 * time.Millisecond
 	longestRetry = 10 * time.Second
 	afterRace    = 200 * time.Millisecond
+	// A key that loses this many races in a row is in trouble, and is logged and backed off as for any error.
+	racesTolerated = 25
 )
 
 // Queue drops the keys that are added while this replica doesn't lead.
@@ -33,10 +36,12 @@ type Queue[K comparable] struct {
 }
 
 // Reconciler handles a key, and says when to come back to it; zero means not until it is added again.
+// After an error it comes back with a back-off, and no later than it asked.
 type Reconciler[K comparable] func(context.Context, K) (time.Duration, error)
 
 // Run has the manager run the queue on the leader. Started should add every key that may need work.
 func (q *Queue[K]) Run(mgr manager.Manager, name string, workers int, handle Reconciler[K], started func()) error {
+	races := workqueue.NewTypedItemExponentialFailureRateLimiter[K](0, 0)
 	c, err := controller.NewTyped(name, mgr, controller.TypedOptions[K]{
 		MaxConcurrentReconciles: workers,
 		UsePriorityQueue:        new(true),
@@ -45,9 +50,14 @@ func (q *Queue[K]) Run(mgr manager.Manager, name string, workers int, handle Rec
 			after, err := handle(ctx, key)
 			switch {
 			case err == nil:
+				races.Forget(key)
 				return reconcile.Result{RequeueAfter: after}, nil
-			case Raced(err) || ctx.Err() != nil:
+			case ctx.Err() != nil || Raced(err) && races.NumRequeues(key) < racesTolerated:
+				races.When(key)
 				return reconcile.Result{RequeueAfter: afterRace}, nil
+			case after > 0:
+				// The back-off must not make the key miss a deadline.
+				q.AddAfter(after, key)
 			}
 			return reconcile.Result{}, err
 		}),
@@ -66,12 +76,14 @@ func (q *Queue[K]) Run(mgr manager.Manager, name string, workers int, handle Rec
 	}))
 }
 
-// ErrRaced marks an error that Raced should be true for.
-var ErrRaced = errors.New("it will be tried again")
-
-// Raced says whether an error only means that a cache is about to catch up, or that another worker came first.
+// Raced says whether an error only means that a cache is about to catch up, or that another writer came first.
+// Of errors that are joined, all must.
 func Raced(err error) bool {
-	return apierrors.IsConflict(err) || errors.Is(err, ErrRaced) || errors.Is(err, inventory.ErrPoliciesChanged) || errors.Is(err, inventory.ErrSyncing)
+	var joined interface{ Unwrap() []error }
+	if errors.As(err, &joined) {
+		return !slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return !Raced(err) })
+	}
+	return apierrors.IsConflict(err) || errors.Is(err, inventory.ErrPoliciesChanged) || errors.Is(err, inventory.ErrSyncing)
 }
 
 // Running says whether this replica leads and the queue takes keys.

@@ -31,8 +31,8 @@ type StatusStore struct {
 	stateless map[policy.Ref]struct{}
 	prunes    map[string]Prunes
 	cascades  map[string]Prunes
-	// held is nil until the teardown controller has reported.
-	held     map[string][]v1alpha1.HeldNamespace
+	// held lacks a scope until its controller has reported.
+	held     map[v1alpha1.TeardownScope]map[string][]v1alpha1.HeldNamespace
 	problems map[subject]problem
 }
 
@@ -48,21 +48,13 @@ type Prunes struct {
 	Brake policy.Brake
 }
 
-// The former names, until their users have switched.
-type (
-	Board    = StatusStore
-	Standing = ChildState
-)
-
-// NewBoard is the former name of NewStatusStore.
-func NewBoard() *StatusStore { return NewStatusStore(clock.RealClock{}) }
-
 // NewStatusStore returns an empty store.
 func NewStatusStore(clock clock.PassiveClock) *StatusStore {
 	return &StatusStore{
 		Changed: func() {}, Urgent: func() {}, Refused: func() {}, clock: clock,
 		states: map[policy.Ref][]unique.Handle[ChildState]{}, counts: map[ChildState]int32{},
 		stateless: map[policy.Ref]struct{}{}, problems: map[subject]problem{},
+		held: map[v1alpha1.TeardownScope]map[string][]v1alpha1.HeldNamespace{},
 	}
 }
 
@@ -163,22 +155,22 @@ func (s *StatusStore) Cascades(name string) Prunes {
 	return s.cascades[name]
 }
 
-// SetHeld replaces the namespaces that every policy holds.
-func (s *StatusStore) SetHeld(held map[string][]v1alpha1.HeldNamespace) {
+// SetHeld replaces the namespaces, or Helm releases, that every policy of a scope holds.
+func (s *StatusStore) SetHeld(scope v1alpha1.TeardownScope, held map[string][]v1alpha1.HeldNamespace) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if held == nil {
 		held = map[string][]v1alpha1.HeldNamespace{}
 	}
-	if !reflect.DeepEqual(held, s.held) {
-		s.held = held
+	if !reflect.DeepEqual(held, s.held[scope]) {
+		s.held[scope] = held
 		s.Changed()
 	}
 }
 
 // Held returns the namespaces that a policy holds, oldest first. They are not known before the first SetHeld.
-func (s *StatusStore) Held(name string) (held []v1alpha1.HeldNamespace, known bool) {
+func (s *StatusStore) Held(scope v1alpha1.TeardownScope, name string) (held []v1alpha1.HeldNamespace, known bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.held[name], s.held != nil
+	return s.held[scope][name], s.held[scope] != nil
 }

@@ -17,11 +17,11 @@ import (
 	"belay.dev/belay/internal/kube"
 )
 
-// whoAmI returns Belay's username. As its first request, it also waits a few seconds for an API server that is restarting.
-func whoAmI(ctx context.Context, cfg *rest.Config) (string, error) {
+// whoAmI returns Belay's own user. As its first request, it also waits a few seconds for an API server that is restarting.
+func whoAmI(ctx context.Context, cfg *rest.Config) (user authenticationv1.UserInfo, _ error) {
 	client, err := authentication.NewForConfig(cfg)
 	if err != nil {
-		return "", err
+		return user, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
 	defer cancel()
@@ -31,7 +31,7 @@ func whoAmI(ctx context.Context, cfg *rest.Config) (string, error) {
 		review, err = client.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 		return err
 	}); err != nil || ctx.Err() != nil {
-		return "", fmt.Errorf("reaching the API server at %s: %w", cfg.Host, cmp.Or(err, ctx.Err()))
+		return user, fmt.Errorf("reaching the API server at %s: %w", cfg.Host, cmp.Or(err, ctx.Err()))
 	}
-	return review.Status.UserInfo.Username, nil
+	return review.Status.UserInfo, nil
 }

@@ -12,15 +12,18 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 
 	"belay.dev/belay/certs"
 	"belay.dev/belay/internal/controller/cleanup"
 	"belay.dev/belay/internal/controller/registration"
+	"belay.dev/belay/internal/controller/strays"
 	"belay.dev/belay/internal/controller/teardown"
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/report"
+	"belay.dev/belay/internal/route"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/webhooks"
 )
@@ -32,6 +35,10 @@ type Options struct {
 
 	WebhookAddress, WebhookService, WebhookURL  string
 	HealthAddress, MetricsAddress, PprofAddress string
+
+	WebhookLabels, WebhookAnnotations map[string]string
+	WebhookOwnerRole                  string
+	Callers                           route.Callers
 
 	CertDir, Certificate     string
 	ClientCAFile, ClientName string
@@ -46,7 +53,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS = -1
 	ctx = logr.NewContext(ctx, log)
-	username, err := whoAmI(ctx, cfg)
+	user, err := whoAmI(ctx, cfg)
 	if err != nil {
 		return err
 	}
@@ -64,7 +71,9 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 		return err
 	}
 	inv := inventory.New(api, opts.Namespace)
-	mgr, err := newManager(cfg, opts, serving, webhooks.NewRouter(inv, log.WithName("webhooks")), log)
+	token := route.Token(user.UID)
+	router := webhooks.New(inv, log.WithName("webhooks"), webhooks.Options{Namespace: opts.Namespace, Token: token, Callers: opts.Callers})
+	mgr, err := newManager(cfg, opts, serving, router, log)
 	if err != nil {
 		return err
 	}
@@ -72,16 +81,18 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 	if err != nil {
 		return fmt.Errorf("watching the policies (are Belay's CRDs installed?): %w", err)
 	}
-	writer, board := write.New(api, opts.Concurrency), report.NewBoard()
+	writer, store := write.New(api, opts.Concurrency), report.NewStatusStore(clock.RealClock{})
 	events := report.Events{Recorder: mgr.GetEventRecorder("belay"), Log: log.WithName("events")}
 	if err := errors.Join(
 		mgr.Add(serving),
 		mgr.Add(follower),
-		cleanup.Setup(ctx, mgr, inv, writer, board, events),
-		teardown.Setup(mgr, inv, writer, board, events),
-		registration.Setup(ctx, mgr, inv, writer, board, events, registration.Options{
-			URL: opts.WebhookURL, Namespace: opts.Namespace, Service: opts.WebhookService, Username: username,
+		cleanup.Setup(ctx, mgr, inv, writer, store, events),
+		teardown.Setup(mgr, inv, writer, store, events),
+		strays.Setup(mgr, inv, writer),
+		registration.Setup(ctx, mgr, inv, writer, store, events, registration.Options{
+			URL: opts.WebhookURL, Namespace: opts.Namespace, Service: opts.WebhookService, Username: user.Username, Token: token,
 			Certificate: serving, CertificateName: opts.Certificate, SelfSigned: opts.CertDir == "",
+			Labels: opts.WebhookLabels, Annotations: opts.WebhookAnnotations, OwnerRole: opts.WebhookOwnerRole, Callers: opts.Callers,
 		}),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("caches", follower.Check),
@@ -96,7 +107,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	context.AfterFunc(ctx, func() { time.AfterFunc(opts.Drain, stop) })
-	log.Info("Starting", "user", username, "webhooks", opts.WebhookAddress, "health", opts.HealthAddress, "metrics", opts.MetricsAddress)
+	log.Info("Starting", "user", user.Username, "webhooks", opts.WebhookAddress, "health", opts.HealthAddress, "metrics", opts.MetricsAddress)
 	return mgr.Start(running)
 }
 

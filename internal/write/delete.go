@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/metrics"
 	"belay.dev/belay/policy"
@@ -41,8 +42,17 @@ type Cause struct {
 	User string
 }
 
-// Delete deletes exactly that version of an object, and says whether it was still there.
-func (w *Writer) Delete(ctx context.Context, resource schema.GroupVersionResource, o *policy.Object, cause Cause) (bool, error) {
+// Sweep deletes an object that a held one would shield from the namespace controller.
+func (w *Writer) Sweep(ctx context.Context, hold *inventory.ConfirmedHold, resource schema.GroupVersionResource, o *policy.Object) error {
+	t := hold.Teardown()
+	_, err := w.deleteVersion(ctx, resource, o, Cause{
+		Trigger: Teardown, Reason: "its namespace is being deleted", Owner: policy.Mark{Ref: t.Namespace.Ref, UID: t.Namespace.UID}, Policy: t.Policies[0].Name,
+	})
+	return err
+}
+
+// deleteVersion deletes exactly that version of an object, and says whether it was still there.
+func (w *Writer) deleteVersion(ctx context.Context, resource schema.GroupVersionResource, o *policy.Object, cause Cause) (bool, error) {
 	opts := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion}}
 	// Some kinds orphan their dependents by default. A finalizer of the collector's is the object's own choice.
 	if !slices.Contains(o.Finalizers, metav1.FinalizerOrphanDependents) && !slices.Contains(o.Finalizers, metav1.FinalizerDeleteDependents) {

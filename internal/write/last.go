@@ -21,7 +21,7 @@ func (p *mergePatch) removesLastFinalizer(o *policy.Object) bool {
 
 // put sends the result of a merge patch as a whole object, and returns the new resourceVersion.
 // The UID and resourceVersion are the patch's, not those that it reads.
-func (w *Writer) put(ctx context.Context, resource schema.GroupVersionResource, ref policy.Ref, patch []byte) (string, error) {
+func (w *Writer) put(ctx context.Context, resource schema.GroupVersionResource, ref policy.Ref, patch []byte, subresource []string) (string, error) {
 	client := w.api.Dynamic.Resource(resource).Namespace(ref.Namespace)
 	whole, err := client.Get(ctx, ref.Name, metav1.GetOptions{})
 	if err != nil {
@@ -37,7 +37,7 @@ func (w *Writer) put(ctx context.Context, resource schema.GroupVersionResource, 
 	if err := whole.UnmarshalJSON(body); err != nil {
 		return "", err
 	}
-	if whole, err = client.Update(ctx, whole, metav1.UpdateOptions{FieldManager: FieldManager}); err != nil {
+	if whole, err = client.Update(ctx, whole, metav1.UpdateOptions{FieldManager: FieldManager}, subresource...); err != nil {
 		return "", err
 	}
 	return whole.GetResourceVersion(), nil

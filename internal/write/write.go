@@ -80,7 +80,7 @@ func (w *Writer) Apply(ctx context.Context, confirmed inventory.Confirmed, cause
 		patched.ResourceVersion, child = version, &patched
 	}
 	if d.Action == policy.Delete {
-		if result.Deleted, err = w.Delete(ctx, served.Resource, child, cause); err == nil || apierrors.IsConflict(err) {
+		if result.Deleted, err = w.deleteVersion(ctx, served.Resource, child, cause); err == nil || apierrors.IsConflict(err) {
 			result.Passed = append(result.Passed, child.ResourceVersion)
 		}
 	}
@@ -101,15 +101,25 @@ func (w *Writer) patch(ctx context.Context, resource schema.GroupVersionResource
 	if err != nil {
 		return "", err
 	}
+	// Kubernetes removes a namespace through its status, so admission rules that refuse its plain updates spare that.
+	if o.Kind == policy.KindNamespace && o.Terminating() {
+		if version, err := w.send(ctx, resource, o, body, p.removesLastFinalizer(o), "status"); err == nil || apierrors.IsConflict(err) {
+			return version, err
+		}
+	}
+	return w.send(ctx, resource, o, body, p.removesLastFinalizer(o))
+}
+
+func (w *Writer) send(ctx context.Context, resource schema.GroupVersionResource, o *policy.Object, body []byte, last bool, subresource ...string) (string, error) {
 	version := ""
-	err = w.request(ctx, func(ctx context.Context) (err error) {
-		if p.removesLastFinalizer(o) {
-			if version, err = w.put(ctx, resource, o.Ref, body); !refused(err) {
+	err := w.request(ctx, func(ctx context.Context) (err error) {
+		if last {
+			if version, err = w.put(ctx, resource, o.Ref, body, subresource); !refused(err) {
 				return err
 			}
 		}
 		patched, err := w.api.Metadata.Resource(resource).Namespace(o.Namespace).
-			Patch(ctx, o.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: FieldManager})
+			Patch(ctx, o.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: FieldManager}, subresource...)
 		if err == nil {
 			version = patched.ResourceVersion
 		}

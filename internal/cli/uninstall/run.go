@@ -147,16 +147,14 @@ func (u *uninstaller) current(ctx context.Context, o *kube.Object, act func(*pol
 }
 
 func (u *uninstaller) delete(ctx context.Context, o *kube.Object) error {
-	return u.current(ctx, o, func(have *policy.Object) error {
-		_, err := u.writer.Delete(ctx, o.Kind.At(o.Version), have, write.Cause{Trigger: write.Request, Reason: "Belay is being uninstalled"})
-		return err
-	})
+	return u.writer.DeleteRequested(ctx, o.Kind.At(o.Version), &o.Object)
 }
 
 func (u *uninstaller) strip(ctx context.Context, o *kube.Object) error {
 	return u.current(ctx, o, func(have *policy.Object) error {
-		want := *have
-		want.Labels, want.Annotations = maps.Clone(have.Labels), maps.Clone(have.Annotations)
+		// A kept child gets the keep annotation, so that it is still kept if Belay is installed again.
+		want := *policy.Unstamped(have)
+		want.Labels, want.Annotations = maps.Clone(want.Labels), maps.Clone(want.Annotations)
 		maps.DeleteFunc(want.Labels, func(key, _ string) bool { return policy.StampLabel(key) })
 		maps.DeleteFunc(want.Annotations, func(key, _ string) bool { return isStampAnnotation(key) })
 		want.Finalizers = slices.DeleteFunc(slices.Clone(have.Finalizers), policy.OwnFinalizer)

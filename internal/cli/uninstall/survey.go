@@ -98,12 +98,13 @@ func isPolicy(o *kube.Object) bool {
 }
 
 func isStampAnnotation(key string) bool {
-	return key == v1alpha1.AnnotationBindings || key == v1alpha1.AnnotationOrphaning
+	return key == v1alpha1.AnnotationBindings || key == v1alpha1.AnnotationOrphaning || key == v1alpha1.AnnotationCascadeStarted
 }
 
 func stamped(o *kube.Object) bool {
 	_, orphaning := o.Annotations[v1alpha1.AnnotationOrphaning]
-	return orphaning || o.Stamped() || slices.ContainsFunc(o.Finalizers, policy.OwnFinalizer)
+	_, timed := o.Annotations[v1alpha1.AnnotationCascadeStarted]
+	return orphaning || timed || o.Stamped() || slices.ContainsFunc(o.Finalizers, policy.OwnFinalizer)
 }
 
 // Print says what uninstalling would do.

@@ -3,6 +3,7 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,80 +14,197 @@ import (
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/queue"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
-// One confirmation of an owner's deletion serves for this long. A larger cascade
-// then goes to the back of the queue, and confirms again.
-const slice = 2 * time.Second
+const (
+	// One confirmation of an owner's deletion serves for this long. A larger cascade
+	// then goes to the back of the queue, and confirms again.
+	slice = 2 * time.Second
+	// retryExpired is the pace at which a cascade that has timed out tries its failed deletes again.
+	retryExpired = time.Minute
+	// However busy its children are, a cascade is planned this often, so that it notices its timeout.
+	longestUnplanned = 5 * time.Second
+)
 
-// retryExpired is the pace at which a cascade that has timed out tries its failed deletes again.
-const retryExpired = time.Minute
-
-// An owner whose children are all in other owners' hands plans only this often, which its clock needs.
-const replanBusy = 5 * time.Second
+// pass is one look at a cascade.
+type pass struct {
+	*controller
+	*progress
+	view  *inventory.View
+	owner *policy.Object
+	// gone says that the owner no longer exists.
+	gone     bool
+	now      time.Time
+	children []*policy.Object
+	plan     policy.Cascade
+	// blind says why some children may not be known.
+	blind error
+}
 
 // cascade takes an owner's deletion one step further, and lets the owner go when it is done.
 func (c *controller) cascade(ctx context.Context, view *inventory.View, owner *policy.Object, gone bool) (time.Duration, error) {
 	if err := view.Problem(policy.KindNamespace); err != nil {
 		return 0, err
 	}
-	now, p := time.Now(), c.progressOf(owner)
+	p := &pass{controller: c, progress: c.progressOf(owner), view: view, owner: owner, gone: gone}
 	if rest := p.rest; len(rest) > 0 {
 		// Planning takes time for every child, so a large cascade goes on where it stopped.
-		if unfinished, _ := c.run(ctx, view.Live(), rest, p, now.Add(slice)); unfinished {
+		if unfinished, _ := p.run(ctx, rest, policy.Circumstances{}); unfinished {
 			return time.Millisecond, nil
 		}
-		now = time.Now()
 	}
-	children := view.Children(owner)
-	if len(children) > 0 && now.Sub(p.planned) < replanBusy && !slices.ContainsFunc(children, c.idle) {
+	p.now = c.clock.Now()
+	if wait := p.stillAwaiting(c.inv.Outdated, p.now); wait > 0 {
+		return wait, nil
+	}
+	p.children = view.Children(owner)
+	// The owners of a shared child would all plan again each time one of them has written it.
+	if len(p.children) > 0 && p.now.Sub(p.planned) < longestUnplanned && !slices.ContainsFunc(p.children, c.idle) {
 		return recheckAfter, nil
 	}
-	p.planned = now
-	plan := view.Set.Cascade(owner, children, view, now)
-	blind := blindSpot(view, owner)
-	expired := p.expired(plan, now)
+	p.plan, p.blind = view.Set.Cascade(owner, p.children, view, p.now), blindSpot(view, owner)
+	p.notePlan(p.plan, p.now, c.clock.Since(p.now))
+	return p.advance(ctx)
+}
 
-	steps := plan.Now
-	switch {
-	case expired:
-		// The waves go one after another, but none waits for the one before to be gone.
-		steps = firstWave(slices.DeleteFunc(append(steps, plan.Later...), func(step policy.Step) bool { return c.inv.Outdated(step.Child) || p.tried[step.Child.UID] }))
-	case blind != nil:
-		steps = slices.DeleteFunc(steps, func(step policy.Step) bool { return step.Wave > 0 })
+// advance makes the writes that are due, and says when to come back.
+func (p *pass) advance(ctx context.Context) (time.Duration, error) {
+	permit := p.permit(ctx)
+	p.tick(permit)
+	steps, when := p.steps(permit)
+	if !p.asked && len(steps) > 0 {
+		p.user, p.asked = p.requester(ctx, p.owner), true
 	}
-	unfinished, err := c.run(ctx, view.Live(), steps, p, now.Add(slice))
-	if unfinished || expired && len(steps) > 0 {
+	unfinished, err := p.run(ctx, steps, when)
+	if unfinished || p.expired() && len(steps) > 0 {
 		return time.Millisecond, nil
 	}
-	err = cmp.Or(err, plan.Err, blind)
-	done := plan.Done() && err == nil
-	if done && !gone && owner.Owning() {
-		err = c.confirmNoneMissed(ctx, view, owner, children, p)
+	err = cmp.Or(err, p.plan.Err, p.blind)
+	done := p.plan.Done() && (err == nil || p.onlyRecordsFailed(err))
+	if done && !p.gone && p.owner.Owning() {
+		err = p.confirmNoneMissed(ctx, p.view, p.owner, p.children, p.progress)
 		done = err == nil
 	}
-	p.note(err, now)
+	p.lastError = cmp.Or(err, p.lastError)
+	p.failing = err != nil
+	if settleErr := p.settleOwner(ctx, permit, done, err); settleErr != nil {
+		return p.next(), errors.Join(settleErr, err)
+	}
+	if done || p.expired() {
+		p.conclude(done)
+	}
+	return p.next(), err
+}
 
-	if done || expired || undefining(view, owner) && !queue.Raced(err) {
-		if !gone {
-			if err := c.setFinalizer(ctx, view, owner, false); err != nil {
-				return 0, err
-			}
-		}
-		c.conclude(view, owner, plan, p, done, expired)
+// onlyRecordsFailed says that nothing failed but writing down that children go after the owner. Those
+// children still go unless Belay restarts first, and are orphans then, so the owner need not wait.
+func (p *pass) onlyRecordsFailed(err error) bool {
+	return p.plan.Err == nil && p.blind == nil && !queue.Raced(err)
+}
+
+// tick runs the cascade's clock while Belay is what keeps the owner or its children.
+func (p *pass) tick(permit permit) {
+	unfinished := !p.plan.Done() || p.blind != nil || p.failing
+	running := !p.plan.Deadline.IsZero() || permit == paused || unfinished && (p.gone || len(p.owner.OtherFinalizers()) == 0 || len(p.plan.Now) > 0)
+	if p.blind != nil {
+		p.addPolicies(blindPolicies(p.view, p.owner))
+	}
+	p.timeout = p.view.Set.CascadeTimeout(p.owner.Kind, p.policies)
+	if p.wait.tick(running, p.plan.Started, p.now); permit != settling && p.wait.over(p.timeout, p.now) && p.tried == nil {
+		p.tried = map[types.UID]bool{}
+	}
+}
+
+// steps chooses the children to write now.
+func (p *pass) steps(permit permit) (steps []policy.Step, when policy.Circumstances) {
+	steps = slices.Clone(p.plan.Now)
+	if p.abandoned = p.abandoned || p.expired() && permit == paused; p.expired() {
+		steps = slices.DeleteFunc(append(steps, p.plan.Later...), func(step policy.Step) bool { return p.inv.Outdated(step.Child) || p.tried[step.Child.UID] })
 	}
 	switch {
-	case err != nil:
-		return 0, err
-	case expired && len(plan.Now)+len(plan.Later) > 0:
-		clear(p.tried)
-		return retryExpired, nil
-	case len(plan.Now) > 0 || gone && len(plan.Deferred) > 0:
-		return recheckAfter, nil
-	case !expired && !plan.Deadline.IsZero():
-		return max(time.Until(plan.Deadline), time.Millisecond), nil
+	case p.abandoned:
+		return steps, policy.Circumstances{Abandon: p.owner.UID}
+	case permit != granted:
+		steps = slices.DeleteFunc(steps, func(step policy.Step) bool { return step.Decision.Action == policy.Delete })
+	case p.expired():
+		// The waves go one after another, but none waits for the one before to be gone.
+		steps = firstWave(steps)
+	case p.blind != nil:
+		steps = slices.DeleteFunc(steps, func(step policy.Step) bool { return step.Wave > policy.WaveOrdinary })
 	}
-	return 0, nil
+	for _, step := range p.plan.Deferred {
+		if step.Decision.Changed && !step.Child.Terminating() && !p.tried[step.Child.UID] && !p.inv.Outdated(step.Child) {
+			steps = append(steps, step)
+		}
+	}
+	return steps, when
+}
+
+// settleOwner lets the owner go if it may, and otherwise records on it when the wait began.
+func (p *pass) settleOwner(ctx context.Context, permit permit, done bool, err error) error {
+	switch {
+	case p.gone:
+		return nil
+	case done, p.expired(), undefining(p.view, p.owner) && !queue.Raced(err):
+	case permit == granted && p.stalledOnNativeDependents():
+		// What is left is written down first, so that a restart doesn't lose it.
+		postpone := policy.Circumstances{Postpone: policy.Postponement{Owner: p.owner.UID, Since: p.wait.since}}
+		if unfinished, err := p.run(ctx, slices.Concat(p.plan.Now, p.plan.Later), postpone); unfinished || queue.Raced(err) {
+			return err
+		}
+	case p.owner.Owning() && p.wait.unrecorded(p.plan.Started, p.now):
+		return p.patchOwner(ctx, p.view, p.owner, policy.WithCascadeStart(p.owner, p.wait.since))
+	default:
+		return nil
+	}
+	return p.patchOwner(ctx, p.view, p.owner, p.owner.WithFinalizer(v1alpha1.FinalizerCascade, false))
+}
+
+// stalledOnNativeDependents says whether the cascade may be waiting for its own owner to go. The garbage
+// collector takes an owner's dependents only after the owner, and a child's finalizer may wait for those.
+func (p *pass) stalledOnNativeDependents() bool {
+	if !p.owner.Owning() || p.owner.HasFinalizer(metav1.FinalizerDeleteDependents) || len(p.owner.OtherFinalizers()) > 0 {
+		return false
+	}
+	if !p.hasNative && p.stall.due(p.now) {
+		p.hasNative = slices.ContainsFunc(p.view.NativeDependents(p.owner), func(uid types.UID) bool {
+			return !slices.ContainsFunc(slices.Concat(p.plan.Now, p.plan.Later), func(step policy.Step) bool { return step.Child.UID == uid })
+		})
+	}
+	return p.hasNative
+}
+
+// next says when the cascade needs another look, unless an event brings one first.
+func (p *pass) next() (after time.Duration) {
+	by := func(t time.Time) {
+		if !t.IsZero() {
+			wait := max(t.Sub(p.clock.Now()), time.Millisecond)
+			after = min(cmp.Or(after, wait), wait)
+		}
+	}
+	for _, step := range p.plan.Deferred {
+		by(step.Decision.Due)
+	}
+	switch {
+	case p.expired() && len(p.plan.Now)+len(p.plan.Later) > 0:
+		clear(p.tried)
+		by(p.now.Add(retryExpired))
+	case p.expired() || p.plan.Done() && !p.failing:
+	case p.wait.since.IsZero():
+		if len(p.plan.Now) > 0 {
+			by(p.now.Add(recheckAfter))
+		}
+	default:
+		by(p.wait.since.Add(p.timeout))
+		if len(p.plan.Now) > 0 && !p.limiter.waits(p.owner.UID) || !p.gone && p.owner.Owning() && p.plan.Started.IsZero() {
+			by(p.now.Add(recheckAfter))
+		}
+		if !p.gone && p.stall.next.After(p.now) {
+			by(p.stall.next)
+		}
+	}
+	return after
 }
 
 func firstWave(steps []policy.Step) []policy.Step {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/policy"
 )
@@ -16,7 +17,7 @@ import (
 // recheckAfter is the wait for a cache that the API server has contradicted.
 const recheckAfter = time.Second
 
-// reconcileChild adopts, rebinds, releases or prunes a child, and takes the finalizer off one that was deleted.
+// reconcileChild stamps, unstamps or prunes a child, and takes the finalizer off one that was deleted.
 func (c *controller) reconcileChild(ctx context.Context, ref policy.Ref) (time.Duration, error) {
 	view := c.inv.Forecast(ctx)
 	if err := view.Problem(ref.Kind); err != nil && view.Watches(ref.Kind) {
@@ -25,8 +26,9 @@ func (c *controller) reconcileChild(ctx context.Context, ref policy.Ref) (time.D
 	}
 	child := view.Cached(policy.Mark{Ref: ref})
 	if child == nil {
-		c.board.SetChild(ref)
-		c.noteLapses(ref, nil, nil)
+		c.status.SetChild(ref)
+		c.status.ClearProblem(policykind.Ownership, ref)
+		c.noteCandidates(ref, nil, nil)
 		return 0, nil
 	}
 	if c.inv.Outdated(child) {
@@ -35,33 +37,52 @@ func (c *controller) reconcileChild(ctx context.Context, ref policy.Ref) (time.D
 	if view.Problem(policy.KindNamespace) != nil && !child.Terminating() {
 		return 0, nil
 	}
-	when := policy.Circumstances{Now: time.Now(), PrunedBefore: c.lapses.prunedBefore(child)}
+	when := policy.Circumstances{Now: c.clock.Now(), PrunedBefore: c.candidates.prunedBefore(child)}
 	forecast, err := view.Set.Decide(child, view, when)
 	c.publish(view, child, forecast, when)
-
-	when.Prune = c.lapses.granted(child)
+	when.Prune = c.candidates.granted(child)
 	if len(forecast.Departing) > 0 && !child.Terminating() && len(when.Prune) == 0 {
-		// The order in which children go is their owner's to keep.
-		for _, uid := range forecast.Departing {
-			if owner := view.Owner(uid); owner != nil {
-				c.owners.AddAfter(gatherEvents, keyOf(owner))
-			}
-		}
+		c.leaveToOwners(view, forecast)
 		return 0, nil
 	}
 	if err == nil && !forecast.Changed && len(when.Prune) == 0 {
 		return 0, nil
 	}
+	return c.writeChild(ctx, view, child, forecast, when)
+}
 
+// leaveToOwners queues the deleted owners of a child, since they keep the order in which children go.
+func (c *controller) leaveToOwners(view *inventory.View, forecast policy.Decision) {
+	for _, uid := range forecast.Departing {
+		if owner := view.Owner(uid); owner != nil {
+			c.owners.AddAfter(gatherEvents, keyOf(owner))
+		} else if i := slices.IndexFunc(forecast.Claims, func(claim policy.Claim) bool { return claim.UID == uid }); i >= 0 {
+			// The owner went before this process began, and only the child's scheduled claim remembers it.
+			c.owners.AddAfter(gatherEvents, policy.Mark{Ref: forecast.Claims[i].Owner, UID: uid})
+		}
+	}
+}
+
+// writeChild confirms a forecast, and carries out anything but a cascade's delete.
+func (c *controller) writeChild(ctx context.Context, view *inventory.View, child *policy.Object, forecast policy.Decision, when policy.Circumstances) (time.Duration, error) {
+	restamps := forecast.Changed && !child.Terminating() && len(when.Prune) == 0
+	if restamps {
+		if wait := c.yield(ctx, view, forecast.Want, answerable(view.Set, child, forecast)); wait > 0 {
+			return wait, nil
+		}
+	}
 	confirmed, decideErr := view.Live().Decide(child, forecast, when)
 	d := confirmed.Decision()
 	if d.Action == policy.Delete && !d.Pruned {
 		return recheckAfter, decideErr
 	}
 	if d.Action == policy.Delete {
-		c.lapses.rememberPrune(child, when.Prune)
+		c.candidates.rememberPrune(child, when.Prune)
 	}
-	result, err := c.apply(ctx, confirmed)
+	result, err := c.apply(ctx, confirmed, "")
+	if result.Patched && restamps {
+		c.undone.wrote(d.Want)
+	}
 	if err = errors.Join(err, decideErr); err != nil || len(result.Passed) > 0 {
 		return 0, err
 	}
@@ -71,49 +92,56 @@ func (c *controller) reconcileChild(ctx context.Context, ref policy.Ref) (time.D
 	return 0, nil
 }
 
+// withoutTombstones is a view that has seen no deletion. Audit mode stores no claim,
+// so a child whose owner has gone is pending there, however recently that was.
+type withoutTombstones struct{ *inventory.View }
+
+// Departure implements policy.Cluster.
+func (withoutTombstones) Departure(policy.Mark) *policy.Departure { return nil }
+
 // publish counts a child under each of its policies, and notes the claims that may be pruned.
 func (c *controller) publish(view *inventory.View, child *policy.Object, enforced policy.Decision, when policy.Circumstances) {
 	policies := view.Set.AsChild(child.Kind)
-	var rehearsed policy.Decision
+	var audited policy.Decision
 	if slices.ContainsFunc(policies, (*policy.Ownership).Audit) {
 		// An error leaves the count incomplete, and the policy's status says which kind can't be read.
-		rehearsed, _ = view.Set.Rehearsal().Decide(child, view, when)
+		audited, _ = view.Set.Rehearsal().Decide(child, withoutTombstones{view}, when)
 	}
-	var standings []report.Standing
+	var states []report.ChildState
 	for _, p := range policies {
 		d := enforced
 		if p.Audit() {
-			d = rehearsed
+			d = audited
 		}
 		if state := d.Standing(p.Name); state != "" {
-			standings = append(standings, report.Standing{Policy: p.Name, State: state})
+			states = append(states, report.ChildState{Policy: p.Name, State: state})
 		}
 	}
-	for _, standing := range c.board.SetChild(child.Ref, standings...) {
-		switch p := view.Set.Policy(standing.Policy); standing.State {
+	for _, fresh := range c.status.SetChild(child.Ref, states...) {
+		switch p := view.Set.Policy(fresh.Policy); fresh.State {
 		case policy.Unreadable:
-			problems := append(slices.Clone(enforced.Problems), rehearsed.Problems...)
+			problems := append(slices.Clone(enforced.Problems), audited.Problems...)
 			c.events.OnPolicy(p, "", report.Unreadable, fmt.Sprintf("%s: %s", child.Ref, cmp.Or(problems...)))
 		case policy.Contested:
 			c.events.OnPolicy(p, "", report.Contested, fmt.Sprintf("%s was created again after its prune, and is left alone until its owner changes", child.Ref))
 		}
 	}
 
-	lapses := enforced.Lapses
-	for _, lapse := range rehearsed.Lapses {
-		lapse.Policies = slices.DeleteFunc(lapse.Policies, func(name string) bool { return !view.Set.Policy(name).Audit() })
-		if len(lapse.Policies) > 0 {
-			lapses = append(lapses, lapse)
+	candidates := enforced.Lapses
+	for _, candidate := range audited.Lapses {
+		candidate.Policies = slices.DeleteFunc(candidate.Policies, func(name string) bool { return !view.Set.Policy(name).Audit() })
+		if len(candidate.Policies) > 0 {
+			candidates = append(candidates, candidate)
 		}
 	}
-	c.noteLapses(child.Ref, child, lapses)
+	c.noteCandidates(child.Ref, child, candidates)
 	if len(when.PrunedBefore) > 0 && !enforced.Changed {
-		c.lapses.forgetPrune(child.Ref)
+		c.candidates.forgetPrune(child.Ref)
 	}
 }
 
-func (c *controller) noteLapses(ref policy.Ref, child *policy.Object, lapses []policy.Lapse) {
-	if c.lapses.set(ref, child, lapses, time.Now()) {
-		c.prunes.AddAfter(gatherLapses, struct{}{})
+func (c *controller) noteCandidates(ref policy.Ref, child *policy.Object, candidates []policy.Lapse) {
+	if c.candidates.set(ref, child, candidates, c.clock.Now()) {
+		c.prunes.AddAfter(gatherCandidates, struct{}{})
 	}
 }

@@ -1,6 +1,6 @@
-// Package cleanup is the cleanup controller. It has three queues: children, whose
-// stamps it keeps true to their marks; owners, whose finalizer it keeps and whose
-// deletion it cascades; and the prunes, which it meters.
+// Package cleanup is the cleanup controller. It has a queue of children, whose
+// stamps it keeps true to their marks, and one of owners, whose finalizer it keeps and
+// whose deletion it cascades. Two more weigh prunes and cascades against their limits.
 //
 // Each first asks for a forecast from memory. Only if that calls for a write does
 // it decide again against the API server, and only that decision is carried out.
@@ -14,15 +14,16 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/queue"
 	"belay.dev/belay/internal/report"
+	"belay.dev/belay/internal/requester"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
@@ -35,21 +36,28 @@ const gatherEvents = 5 * time.Millisecond
 const gatherCascaded = time.Second
 
 type controller struct {
-	inv      *inventory.Inventory
-	writer   *write.Writer
-	board    *report.Board
-	events   report.Events
-	policies client.Client
+	inv    *inventory.Inventory
+	writer *write.Writer
+	status *report.StatusStore
+	clock  clock.PassiveClock
+	users  *requester.Events
+	events report.Events
+	client client.Client
 
 	children queue.Queue[policy.Ref]
 	owners   queue.Queue[policy.Mark]
 	prunes   queue.Queue[struct{}]
+	limits   queue.Queue[struct{}]
 	// sweeps runs the pass over everything that a reset calls for.
 	sweeps queue.Queue[struct{}]
 
-	lapses *lapses
-	// rehearsed has the owners whose cascade was reported in Audit mode.
-	rehearsed *cache.Expiring
+	candidates *pruneCandidates
+	limiter    *limiter
+	undone     *undoneWrites
+	// audited has the owners whose cascade was reported in Audit mode.
+	audited *cache.Expiring
+	// chained has, by UID, the user whose delete led Belay to delete an object that has children of its own.
+	chained *cache.Expiring
 
 	// deciding has the UID of each child that a cascade is at work on.
 	deciding sync.Map
@@ -59,18 +67,24 @@ type controller struct {
 }
 
 // Setup adds the controller to a manager.
-func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, writer *write.Writer, board *report.Board, events report.Events) error {
+func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, writer *write.Writer, status *report.StatusStore, events report.Events) error {
+	now := clock.RealClock{}
 	c := &controller{
-		inv: inv, writer: writer, board: board, events: events, policies: mgr.GetClient(),
-		lapses: newLapses(), rehearsed: cache.NewExpiring(), cascades: map[types.UID]*progress{},
+		inv: inv, writer: writer, status: status, events: events, client: mgr.GetClient(), clock: now, users: requester.New(inv.API(), inv.Namespace()),
+		candidates: newPruneCandidates(now), limiter: newLimiter(now), undone: newUndoneWrites(now),
+		audited: cache.NewExpiring(), chained: cache.NewExpiring(), cascades: map[types.UID]*progress{},
 	}
 	sweep := func() { c.sweeps.Add(struct{}{}) }
-	meter := func() { c.prunes.Add(struct{}{}) }
+	meter := func() {
+		c.prunes.Add(struct{}{})
+		c.limits.Add(struct{}{})
+	}
 	inv.Listen(inventory.Listener{Changed: c.changed, Reset: sweep})
 	return errors.Join(
 		c.children.Run(mgr, "children", writer.Concurrency(), c.reconcileChild, sweep),
 		c.owners.Run(mgr, "owners", writer.Concurrency(), c.reconcileOwner, sweep),
 		c.prunes.Run(mgr, "prunes", 1, c.reconcilePrunes, meter),
+		c.limits.Run(mgr, "limits", 1, c.reconcileLimits, meter),
 		c.sweeps.Run(mgr, "sweeps", 1, c.sweep, sweep),
 		inventory.OnChange(ctx, mgr.GetCache(), meter, meter, &v1alpha1.OwnershipPolicy{}),
 	)
@@ -83,8 +97,8 @@ func (c *controller) sweep(ctx context.Context, _ struct{}) (time.Duration, erro
 	}
 	children, owners := view.Involved()
 	c.children.AddLast(refs(children)...)
-	// What is reported on may have stopped being a child.
-	c.children.AddLast(c.board.Children()...)
+	// An object that is counted as a child may no longer be one under the new policies.
+	c.children.AddLast(c.status.Children()...)
 	for _, owner := range owners {
 		c.owners.Add(keyOf(owner))
 	}
@@ -171,7 +185,7 @@ func affectsChildren(old, now *policy.Object) bool {
 		!maps.Equal(old.Labels, now.Labels) || !slices.Equal(old.OtherFinalizers(), now.OtherFinalizers())
 }
 
-// prunes says whether any change to an owner or a namespace could make a claim lapse.
+// prunes says whether any change to an owner or a namespace could turn keepWhile false.
 func prunes(p *policy.Ownership) bool { return p.Spec.KeepWhile != "" }
 
 // find returns the owner that a mark names, or its last state if it was seen to go.
@@ -179,8 +193,8 @@ func find(view *inventory.View, mark policy.Mark) *policy.Object {
 	if owner := view.Cached(mark); owner != nil {
 		return owner
 	}
-	if departure := view.Departure(mark); departure != nil {
-		return departure.Object
+	if tombstone := view.Departure(mark); tombstone != nil {
+		return tombstone.Object
 	}
 	return nil
 }
@@ -193,29 +207,4 @@ func refs(objects []*policy.Object) []policy.Ref {
 		out[i] = o.Ref
 	}
 	return out
-}
-
-// apply carries out a decision that was made against live.
-func (c *controller) apply(ctx context.Context, confirmed inventory.Confirmed) (write.Result, error) {
-	live, child, d := confirmed.Live(), confirmed.Child(), confirmed.Decision()
-	cause := write.Cause{Trigger: write.Cascade, Reason: d.Reason}
-	if d.Pruned {
-		cause.Trigger = write.Prune
-	}
-	result, err := c.writer.Apply(ctx, confirmed, cause)
-	if len(result.Passed) > 0 {
-		c.inv.Outdate(child, result.Passed...)
-	}
-	if result.Patched && d.Spared && child.Kind == policy.KindNamespace && !child.Kept() {
-		c.events.OnObject(live.Set.Kinds(), child, report.Spared, "not deleted with its owner: "+d.Reason)
-	}
-	return result, c.noteRefusal(err)
-}
-
-// noteRefusal has the policies' rights checked again, so that their status tells what is missing.
-func (c *controller) noteRefusal(err error) error {
-	if apierrors.IsForbidden(err) {
-		c.board.Refused()
-	}
-	return err
 }

@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -21,41 +23,83 @@ func (c *controller) reconcileOwner(ctx context.Context, key policy.Mark) (time.
 		// A reset brings every owner back once its kind can be read.
 		return 0, nil
 	}
-	owner, gone := view.Cached(key), false
-	if departure := view.Departure(key); owner == nil && departure != nil {
-		owner, gone = departure.Object, true
+	owner := view.Cached(key)
+	if owner == nil {
+		c.status.ClearProblem(policykind.Ownership, key.Ref)
+		return c.cascadeWithout(ctx, view, key)
 	}
-	switch {
-	case owner == nil:
-		c.forgetCascade(key.UID)
-		return 0, nil
-	case gone || owner.Terminating():
-		c.rehearse(view, owner)
-		return c.cascade(ctx, view, owner, gone)
+	if owner.Terminating() {
+		c.audit(view, owner)
+		return c.cascade(ctx, view, owner, false)
 	}
-	label := ownerLabel(owner)
 	wanted := len(childKinds(view, owner)) > 0 && view.Set.InForce(owner.Kind) && view.Set.Finalizable(owner)
-	if wanted && !view.AnyChild(owner, func(child *policy.Object) bool { return child.Labels[label] != "" }) {
+	if wanted && !hasBoundChild(view, owner) {
 		wanted = owner.Owning() && blindSpot(view, owner) != nil
 	}
-	return 0, c.setFinalizer(ctx, view, owner, wanted)
+	want := owner.WithFinalizer(v1alpha1.FinalizerCascade, wanted)
+	if want == owner || c.inv.Outdated(owner) {
+		return 0, nil
+	}
+	if wait := c.yield(ctx, view, want, namesOf(view.Set.AsOwner(owner.Kind))); wait > 0 {
+		return wait, nil
+	}
+	err := c.patchOwner(ctx, view, owner, want)
+	if err == nil {
+		c.undone.wrote(want)
+	}
+	return 0, err
+}
+
+// cascadeWithout goes on with the cascade of an owner that has gone.
+func (c *controller) cascadeWithout(ctx context.Context, view *inventory.View, key policy.Mark) (time.Duration, error) {
+	if tombstone := view.Departure(key); tombstone != nil {
+		c.audit(view, tombstone.Object)
+		return c.cascade(ctx, view, tombstone.Object, true)
+	}
+	// Nothing is known of the owner, so only the children that have its deletion on record will go.
+	owner := &policy.Object{Ref: key.Ref, UID: key.UID}
+	view.AnyChild(owner, func(child *policy.Object) bool {
+		stored, _ := policy.ReadBinding(child)
+		if i := slices.IndexFunc(stored.Claims, func(claim policy.Claim) bool { return claim.UID == key.UID && claim.State == policy.Scheduled }); i >= 0 {
+			owner.Deleted = stored.Claims[i].Since
+		}
+		return owner.Terminating()
+	})
+	if !owner.Terminating() && !c.inProgress(key.UID) {
+		return 0, nil
+	}
+	again, err := c.cascade(ctx, view, owner, true)
+	if c.inProgress(key.UID) {
+		// The events of its children can't be traced to an owner that was never seen.
+		again = min(cmp.Or(again, recheckAfter), recheckAfter)
+	}
+	return again, err
+}
+
+func hasBoundChild(view *inventory.View, owner *policy.Object) bool {
+	label := ownerLabel(owner)
+	// A copy has its source's labels, but never Belay's finalizer.
+	return view.AnyChild(owner, func(child *policy.Object) bool {
+		return child.Labels[label] != "" && (child.HasFinalizer(v1alpha1.FinalizerChild) || !policy.CarriesCopy(child))
+	})
 }
 
 func ownerLabel(owner *policy.Object) string { return v1alpha1.LabelOwnerPrefix + string(owner.UID) }
 
-func (c *controller) setFinalizer(ctx context.Context, view *inventory.View, owner *policy.Object, present bool) error {
-	if owner.Owning() == present || c.inv.Outdated(owner) {
+// patchOwner writes Belay's finalizer, or its record of a cascade's start.
+func (c *controller) patchOwner(ctx context.Context, view *inventory.View, owner, want *policy.Object) error {
+	if want == owner || c.inv.Outdated(owner) {
 		return nil
 	}
 	served, err := view.Served(owner.Kind)
 	if err != nil {
 		return err
 	}
-	if _, err := c.writer.Patch(ctx, served.Resource, owner, owner.WithFinalizer(v1alpha1.FinalizerCascade, present)); err != nil {
-		return c.noteRefusal(err)
+	_, err = c.writer.Patch(ctx, served.Resource, owner, want)
+	if c.status.NoteWrite(policykind.Ownership, namesOf(view.Set.AsOwner(owner.Kind)), owner.Ref, err); err == nil {
+		c.inv.Outdate(owner, owner.ResourceVersion)
 	}
-	c.inv.Outdate(owner, owner.ResourceVersion)
-	return nil
+	return err
 }
 
 // childKinds lists the kinds in which an owner may have bound children.
@@ -79,4 +123,14 @@ func blindSpot(view *inventory.View, owner *policy.Object) error {
 		}
 	}
 	return nil
+}
+
+// blindPolicies names the policies under which an owner may have children that are not known.
+func blindPolicies(view *inventory.View, owner *policy.Object) []string {
+	return namesOf(slices.DeleteFunc(slices.Clone(view.Set.AsOwner(owner.Kind)), func(p *policy.Ownership) bool {
+		return p.Audit() || !slices.ContainsFunc(p.ChildKinds, func(kind schema.GroupKind) bool {
+			err := view.Problem(kind)
+			return err != nil && !errors.Is(err, policy.ErrNotServed)
+		})
+	}))
 }

@@ -2,40 +2,48 @@ package cleanup
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/internal/inventory"
-	"belay.dev/belay/internal/metrics"
-	"belay.dev/belay/internal/report"
-	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
 )
 
-// progress is what a cascade has done so far. It serves the report and the
-// clock; a new leader starts without it and decides the same.
+// A cascade that only waits spends at most one part in this many of its time on planning.
+const planningShare = 100
+
+// progress is what a cascade has done so far. A new leader starts without it, and decides the same.
 type progress struct {
-	began, planned  time.Time
-	deleted, spared int
-	// why is the reason for the first child that was spared.
-	why    string
-	policy string
-	// awaited says that some child went by other hands.
-	awaited bool
-	written map[schema.GroupKind]bool
+	wait  waitClock
+	stall stallClock
+	// policies names those of every child so far, and timeout is the longest of theirs.
+	policies []string
+	timeout  time.Duration
+	// user is who deleted the owner, and asked says that this was looked up.
+	user  string
+	asked bool
+
+	planned  time.Time
+	planCost time.Duration
+	// awaiting has the children that the last plan waited for, if it had nothing to write.
+	awaiting []policy.Step
 	// rest has the steps of the first wave that the last pass had no time for.
 	rest []policy.Step
-	// failing is since when every pass has ended in an error, the last of which is cause.
-	failing time.Time
-	cause   error
-	// tried is set once the cascade has timed out, and has the children that have had their last delete.
-	tried    map[types.UID]bool
-	reported bool
+	// written has the kinds of which a child was patched or deleted.
+	written map[schema.GroupKind]bool
+	// failing says that the last pass ended in an error.
+	failing   bool
+	lastError error
+	hasNative bool
+
+	// tried is set once the cascade has timed out, and has the children that have had their last write.
+	tried map[types.UID]bool
+	// abandoned says that it timed out unapproved, so its children become orphans.
+	abandoned bool
+
+	summary
 }
 
 // progressOf returns an owner's progress. The queue hands an owner to one worker at a time.
@@ -50,123 +58,49 @@ func (c *controller) progressOf(owner *policy.Object) *progress {
 	return p
 }
 
+func (c *controller) inProgress(owner types.UID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.cascades[owner] != nil
+}
+
 func (c *controller) forgetCascade(owner types.UID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.cascades, owner)
 }
 
-// expired says whether the cascade has waited, or failed, for longer than its timeout.
-func (p *progress) expired(plan policy.Cascade, now time.Time) bool {
-	for _, steps := range [][]policy.Step{plan.Now, plan.Awaited} {
-		if len(steps) > 0 && p.policy == "" {
-			p.policy, p.began = cmp.Or(steps[0].Decision.Policies...), now
+func (p *progress) expired() bool { return p.tried != nil }
+
+func (p *progress) addPolicies(names []string) {
+	for _, name := range names {
+		if !slices.Contains(p.policies, name) {
+			p.policies = append(p.policies, name)
 		}
+	}
+}
+
+func (p *progress) notePlan(plan policy.Cascade, now time.Time, cost time.Duration) {
+	p.addPolicies(plan.Policies)
+	p.planned, p.planCost, p.awaiting = now, cost, nil
+	if len(plan.Now) == 0 {
+		p.awaiting = plan.Awaited
+	}
+	if left := len(plan.Now) + len(plan.Later) + len(plan.Awaited); left > 0 {
+		p.stall.note(left, now)
+		p.began = cmp.Or(p.began, now)
 	}
 	p.awaited = p.awaited || len(plan.Awaited) > 0
-	if p.tried == nil && (!plan.Deadline.IsZero() && now.After(plan.Deadline) || !p.failing.IsZero() && now.Sub(p.failing) > plan.Timeout) {
-		p.tried = map[types.UID]bool{}
-	}
-	return p.tried != nil
 }
 
-func (p *progress) note(err error, now time.Time) {
-	if p.cause = cmp.Or(err, p.cause); err == nil {
-		p.failing = time.Time{}
-	} else if p.failing.IsZero() {
-		p.failing = now
+// stillAwaiting says how long the last plan may stand, which it does for a while if one of the
+// children that it waited for has not changed. Otherwise each child that goes would have all the others planned again.
+func (p *progress) stillAwaiting(changed func(*policy.Object) bool, now time.Time) time.Duration {
+	for len(p.awaiting) > 0 && changed(p.awaiting[0].Child) {
+		p.awaiting = p.awaiting[1:]
 	}
-}
-
-func (p *progress) count(child *policy.Object, d policy.Decision, result write.Result) {
-	switch {
-	case result.Deleted:
-		p.deleted++
-	case result.Patched && d.Action == policy.Stay && (d.Spared || len(d.Keys) > 0):
-		p.spared++
-		if p.why == "" && d.Spared {
-			p.why = fmt.Sprintf("%s: %s", child.Ref, d.Reason)
-		}
-	default:
-		return
+	if len(p.awaiting) == 0 {
+		return 0
 	}
-	p.written[child.Kind] = true
-}
-
-// conclude records a cascade's one event.
-func (c *controller) conclude(view *inventory.View, owner *policy.Object, plan policy.Cascade, p *progress, done, expired bool) {
-	if done {
-		defer c.forgetCascade(owner.UID)
-	}
-	if p.reported || !expired && (!done || p.deleted+p.spared == 0 && !p.awaited) {
-		return
-	}
-	p.reported = true
-	reason, result, note := report.Cascaded, "completed", fmt.Sprintf("deleted %s", children(p.deleted))
-	if p.awaited && p.deleted == 0 {
-		note = "its children were already going, and have gone"
-	}
-	if p.spared > 0 {
-		note += fmt.Sprintf("; %d stay", p.spared)
-	}
-	if p.why != "" {
-		note += " (" + p.why + ")"
-	}
-	if expired {
-		reason, result = report.CascadeTimeout, "timeout"
-		note = fmt.Sprintf("let go after %s, having deleted %s; %s", plan.Timeout, children(p.deleted), leftOver(plan, p))
-		metrics.Timeouts.WithLabelValues("cascade").Inc()
-	}
-	metrics.Cascades.WithLabelValues(result).Inc()
-	if !p.began.IsZero() {
-		metrics.CascadeDuration.Observe(time.Since(p.began).Seconds())
-	}
-	c.record(view, owner, p.policy, reason, note)
-}
-
-func leftOver(plan policy.Cascade, p *progress) string {
-	if len(plan.Awaited) == 0 {
-		return fmt.Sprintf("the last error was: %v", p.cause)
-	}
-	first := plan.Awaited[0].Child
-	return fmt.Sprintf("%s still going, such as %s with finalizers [%s]", children(len(plan.Awaited)), first.Ref, strings.Join(first.Finalizers, ", "))
-}
-
-func children(n int) string {
-	if n == 1 {
-		return "1 child"
-	}
-	return fmt.Sprintf("%d children", n)
-}
-
-// record puts an event on the owner or, since a terminating namespace accepts none, on its policy.
-func (c *controller) record(view *inventory.View, owner *policy.Object, policyName string, reason report.Reason, note string) {
-	ns := view.Cached(policy.Mark{Ref: policy.Ref{Kind: policy.KindNamespace, Name: owner.Namespace}})
-	if p := view.Set.Policy(policyName); p != nil && owner.Namespace != "" && (ns == nil || ns.Terminating()) {
-		c.events.OnPolicy(p, owner.String(), reason, fmt.Sprintf("%s: %s", owner.Ref, note))
-		return
-	}
-	c.events.OnObject(view.Set.Kinds(), owner, reason, note)
-}
-
-// rehearse reports, once, what an owner's deletion would do under its policies in Audit mode.
-func (c *controller) rehearse(view *inventory.View, owner *policy.Object) {
-	if _, done := c.rehearsed.Get(owner.UID); done || !slices.ContainsFunc(view.Set.AsOwner(owner.Kind), (*policy.Ownership).Audit) {
-		return
-	}
-	plan := view.Set.Rehearsal().Cascade(owner, view.Children(owner), view, time.Now())
-	var names []string
-	var audit string
-	for _, step := range slices.Concat(plan.Now, plan.Later, plan.Awaited, plan.Deferred) {
-		i := slices.IndexFunc(step.Decision.Policies, func(name string) bool { return view.Set.Policy(name).Audit() })
-		if i >= 0 && (step.Decision.Action != policy.Stay || len(step.Decision.Deferred) > 0) {
-			names, audit = append(names, step.Child.String()), step.Decision.Policies[i]
-		}
-	}
-	if len(names) == 0 {
-		return
-	}
-	slices.Sort(names)
-	c.rehearsed.Set(owner.UID, true, 24*time.Hour)
-	c.record(view, owner, audit, report.WouldCascade, fmt.Sprintf("policy %s would delete %s: %s", audit, children(len(names)), strings.Join(names[:min(len(names), 20)], ", ")))
+	return p.planned.Add(min(planningShare*p.planCost, longestUnplanned)).Sub(now)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	gatherLapses = 250 * time.Millisecond
+	gatherCandidates = 250 * time.Millisecond
 	// A batch can grow while its token is on the way to an admin, whose approval then covers what it was.
 	rememberedTokens = 16
 	// The hourly count falls with time alone.
@@ -24,12 +24,12 @@ const (
 
 // reconcilePrunes lets the prunes that are due go, as far as their policies' brakes allow.
 func (c *controller) reconcilePrunes(ctx context.Context, _ struct{}) (time.Duration, error) {
-	set, now := c.inv.Set(), time.Now()
+	set, now := c.inv.Set(), c.clock.Now()
 	if set == nil {
 		return 0, nil
 	}
-	waiting := c.lapses.waiting()
-	batches, next := map[string][]*lapse{}, time.Duration(0)
+	waiting := c.candidates.waiting()
+	batches, next := map[string][]*pruneCandidate{}, time.Duration(0)
 	for _, one := range waiting {
 		wait := one.Due.Sub(now)
 		if wait > 0 {
@@ -43,10 +43,10 @@ func (c *controller) reconcilePrunes(ctx context.Context, _ struct{}) (time.Dura
 	}
 
 	reports, stored := map[string]report.Prunes{}, map[string]*v1alpha1.OwnershipPolicy{}
-	allowed := map[*lapse]int{}
+	allowed := map[*pruneCandidate]int{}
 	for name, batch := range batches {
 		p, current := set.Policy(name), &v1alpha1.OwnershipPolicy{}
-		if err := c.policies.Get(ctx, client.ObjectKey{Name: name}, current); client.IgnoreNotFound(err) != nil {
+		if err := c.client.Get(ctx, client.ObjectKey{Name: name}, current); client.IgnoreNotFound(err) != nil {
 			return 0, err
 		}
 		if p == nil || p.UID != current.UID || p.Generation != current.Generation {
@@ -57,21 +57,21 @@ func (c *controller) reconcilePrunes(ctx context.Context, _ struct{}) (time.Dura
 			next = min(cmp.Or(next, recheckBrake), recheckBrake)
 		}
 	}
-	c.board.SetPrunes(reports)
-	due := slices.DeleteFunc(waiting, func(one *lapse) bool { return allowed[one] < len(one.policies) })
+	c.status.SetPrunes(reports)
+	due := slices.DeleteFunc(waiting, func(one *pruneCandidate) bool { return allowed[one] < len(one.policies) })
 	if next > 0 {
-		// Lapses that were found one after another still go as one batch.
-		next += gatherLapses
+		// Candidates that were found one after another still go as one batch.
+		next += gatherCandidates
 	}
 	return next, c.grant(ctx, due, stored, now)
 }
 
 // meter weighs one policy's batch, and counts in allowed each prune that it lets go now.
-func (c *controller) meter(p *policy.Ownership, stored *v1alpha1.OwnershipPolicy, batch []*lapse, allowed map[*lapse]int, now time.Time) report.Prunes {
+func (c *controller) meter(p *policy.Ownership, stored *v1alpha1.OwnershipPolicy, batch []*pruneCandidate, allowed map[*pruneCandidate]int, now time.Time) report.Prunes {
 	approval := stored.Annotations[v1alpha1.AnnotationApprovePrune]
-	approved := func(one *lapse) bool { return slices.Contains(one.tokens[p.Name], approval) }
+	approved := func(one *pruneCandidate) bool { return slices.Contains(one.tokens[p.Name], approval) }
 	var unapproved []policy.Prune
-	var due []*lapse
+	var due []*pruneCandidate
 	for _, one := range batch {
 		if !approved(one) {
 			unapproved = append(unapproved, one.Prune)
@@ -80,7 +80,7 @@ func (c *controller) meter(p *policy.Ownership, stored *v1alpha1.OwnershipPolicy
 			due = append(due, one)
 		}
 	}
-	was, is := c.board.Prunes(p.Name), report.Prunes{Count: len(due)}
+	was, is := c.status.Prunes(p.Name), report.Prunes{Count: len(due)}
 	if p.Audit() {
 		if is.Count > was.Count {
 			c.events.OnPolicy(p, "", report.WouldPrune, fmt.Sprintf("would prune %s, such as %s", children(len(due)), due[0].child))
@@ -109,21 +109,23 @@ func (c *controller) meter(p *policy.Ownership, stored *v1alpha1.OwnershipPolicy
 }
 
 // grant counts prunes in their policies' status before any is carried out, so that a restart can't lose the count.
-func (c *controller) grant(ctx context.Context, due []*lapse, stored map[string]*v1alpha1.OwnershipPolicy, now time.Time) error {
-	slices.SortFunc(due, func(a, b *lapse) int { return cmp.Compare(policy.Wave(a.child.Kind), policy.Wave(b.child.Kind)) })
+func (c *controller) grant(ctx context.Context, due []*pruneCandidate, stored map[string]*v1alpha1.OwnershipPolicy, now time.Time) error {
+	slices.SortFunc(due, func(a, b *pruneCandidate) int {
+		return cmp.Compare(policy.Wave(a.child.Kind), policy.Wave(b.child.Kind))
+	})
 	for name, p := range stored {
-		own := slices.DeleteFunc(slices.Clone(due), func(one *lapse) bool { return !slices.Contains(one.policies, name) })
+		own := slices.DeleteFunc(slices.Clone(due), func(one *pruneCandidate) bool { return !slices.Contains(one.policies, name) })
 		if len(own) == 0 {
 			continue
 		}
 		patch := client.MergeFromWithOptions(p.DeepCopy(), client.MergeFromWithOptimisticLock{})
 		p.Status.RecentPrunes = policy.RecordPrunes(p.Status.RecentPrunes, len(own), now)
-		if err := c.policies.Status().Patch(ctx, p, patch); err != nil {
+		if err := c.client.Status().Patch(ctx, p, patch); err != nil {
 			return fmt.Errorf("counting the prunes of policy %s: %w", name, err)
 		}
 		c.events.OnPolicy(p, own[0].child.String(), report.Pruned, fmt.Sprintf("pruning %s, such as %s", children(len(own)), own[0].child))
 	}
-	c.lapses.grant(due)
+	c.candidates.grant(due)
 	for _, one := range due {
 		c.children.Add(one.child)
 	}

@@ -3,10 +3,8 @@ package cleanup
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/queue"
@@ -14,22 +12,22 @@ import (
 	"belay.dev/belay/policy"
 )
 
-// errBusy keeps an owner's clock running while other owners try, and fail, to write a child that they share.
-var errBusy = fmt.Errorf("another owner is at work on a shared child: %w", queue.ErrRaced)
-
-// run takes steps side by side. It starts none after the given time, and leaves
-// those in the progress if no order binds them and nothing has failed.
-func (c *controller) run(ctx context.Context, live *inventory.Live, steps []policy.Step, p *progress, until time.Time) (unfinished bool, err error) {
+// run takes steps side by side, for one slice of time. It leaves those that it has no
+// time for in the progress, if they need no wave to be over and nothing has failed.
+func (p *pass) run(ctx context.Context, steps []policy.Step, when policy.Circumstances) (unfinished bool, err error) {
+	live, until := p.view.Live(), p.clock.Now().Add(slice)
 	var mu sync.Mutex
 	var workers sync.WaitGroup
 	// A goroutine for each step would spend a twentieth of the cascade's CPU on growing its stack.
 	next := make(chan policy.Step)
-	for range min(len(steps), c.writer.Concurrency()) {
+	for range min(len(steps), p.writer.Concurrency()) {
 		workers.Go(func() {
 			for step := range next {
-				o := c.take(ctx, live, step)
+				o := p.take(ctx, live, step, when)
 				mu.Lock()
-				p.count(step.Child, o.decision, o.result)
+				if p.count(step.Child, o.decision, o.result) {
+					p.written[step.Child.Kind] = true
+				}
 				if p.tried != nil && o.tried {
 					p.tried[step.Child.UID] = true
 				}
@@ -42,10 +40,10 @@ func (c *controller) run(ctx context.Context, live *inventory.Live, steps []poli
 	}
 	started, left := 0, []policy.Step(nil)
 	for i, step := range steps {
-		if c.inv.Outdated(step.Child) {
+		if p.inv.Outdated(step.Child) {
 			continue
 		}
-		if unfinished = started > 0 && time.Now().After(until); unfinished {
+		if unfinished = started > 0 && p.clock.Now().After(until); unfinished {
 			left = steps[i:]
 			break
 		}
@@ -54,10 +52,10 @@ func (c *controller) run(ctx context.Context, live *inventory.Live, steps []poli
 	}
 	close(next)
 	workers.Wait()
-	if p.rest = nil; err == nil && p.tried == nil && !slices.ContainsFunc(left, func(step policy.Step) bool { return step.Wave > 0 }) {
+	if p.rest = nil; err == nil && p.tried == nil && when.Postpone.Owner == "" && !slices.ContainsFunc(left, func(step policy.Step) bool { return step.Wave > policy.WaveOrdinary }) {
 		p.rest = left
 	}
-	// Steps that all fail, and slowly, must still let the clock run.
+	// A pass whose steps fail must go on to the check of its timeout.
 	return unfinished && (err == nil || queue.Raced(err)), err
 }
 
@@ -71,22 +69,23 @@ type outcome struct {
 }
 
 // take decides a step again against the API server, and carries that out.
-func (c *controller) take(ctx context.Context, live *inventory.Live, step policy.Step) outcome {
+func (p *pass) take(ctx context.Context, live *inventory.Live, step policy.Step, when policy.Circumstances) outcome {
 	// The owners of a shared child would each confirm all the others, and only one write could win.
-	if _, busy := c.deciding.LoadOrStore(step.Child.UID, true); busy {
-		return outcome{tried: true, err: errBusy}
+	if _, busy := p.deciding.LoadOrStore(step.Child.UID, true); busy {
+		return outcome{tried: true}
 	}
-	defer c.deciding.Delete(step.Child.UID)
-	if c.inv.Outdated(step.Child) {
+	defer p.deciding.Delete(step.Child.UID)
+	if p.inv.Outdated(step.Child) {
 		return outcome{}
 	}
-	confirmed, decideErr := live.Decide(step.Child, step.Decision, policy.Circumstances{Now: time.Now()})
+	when.Now = p.clock.Now()
+	confirmed, decideErr := live.Decide(step.Child, step.Decision, when)
 	d := confirmed.Decision()
 	if d.Action == policy.Delete && step.Decision.Action != policy.Delete {
 		// It may belong to a later wave, which the next plan will tell.
 		return outcome{tried: true, err: decideErr}
 	}
-	result, err := c.apply(ctx, confirmed)
+	result, err := p.apply(ctx, confirmed, p.user)
 	return outcome{d, result, !queue.Raced(err), cmp.Or(err, decideErr)}
 }
 

@@ -39,7 +39,9 @@ type Options struct {
 	// URL, if set, takes the place of the Service in Belay's Namespace.
 	URL, Namespace, Service string
 	// Username is the one that Belay acts under.
-	Username    string
+	Username string
+	// Token is the secret by which the webhooks know the API server.
+	Token       string
 	Certificate *certs.Serving
 	// CertificateName names cert-manager's Certificate, if there is one.
 	CertificateName string

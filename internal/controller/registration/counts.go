@@ -47,7 +47,7 @@ func (h ownershipHandler) count(p *v1alpha1.OwnershipPolicy, t *tracked, complet
 
 func byState(counts *v1alpha1.ChildCounts) map[policy.State]*int32 {
 	return map[policy.State]*int32{
-		policy.Bound: &counts.Bound, "scheduled": &counts.Scheduled, policy.Pending: &counts.Pending, policy.Orphaned: &counts.Orphaned,
+		policy.Bound: &counts.Bound, policy.Scheduled: &counts.Scheduled, policy.Pending: &counts.Pending, policy.Orphaned: &counts.Orphaned,
 		policy.Kept: &counts.Kept, policy.Copied: &counts.Copied, policy.Contested: &counts.Contested, policy.Unreadable: &counts.Unreadable,
 	}
 }

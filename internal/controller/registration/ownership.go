@@ -105,24 +105,31 @@ func recordKinds(view *inventory.View, p *policy.Ownership, d *draft, wanted []s
 }
 
 // stampsLeft lists the objects of a kind that have to be cleaned before a policy stops recording it: those
-// whose bindings name the policy, and every stamped one if no other policy would keep Belay watching the kind.
+// whose bindings name the policy, and every one with a finalizer if no other policy would keep Belay watching the kind.
 func stampsLeft(view *inventory.View, name string, kind schema.GroupKind) ([]*policy.Object, error) {
 	enforcing := func(p *policy.Ownership) bool { return !p.Audit() }
 	lastAsChild, lastAsOwner := !slices.ContainsFunc(view.Set.AsChild(kind), enforcing), !slices.ContainsFunc(view.Set.AsOwner(kind), enforcing)
 	quoted := strconv.Quote(name)
+	auditing := slices.ContainsFunc(view.Set.AsChild(kind), func(p *policy.Ownership) bool { return p.Name == name })
 	return view.Select(kind, func(o *policy.Object) bool {
 		switch {
 		case lastAsOwner && o.Owning():
 			return true
 		case o.Terminating():
 			return lastAsChild && o.HasFinalizer(v1alpha1.FinalizerChild)
-		case lastAsChild:
-			return o.Stamped()
-		case !strings.Contains(o.Annotations[v1alpha1.AnnotationBindings], quoted):
+		case !policy.HasOwnStamps(o):
+			return false
+		case lastAsChild && o.HasFinalizer(v1alpha1.FinalizerChild):
+			return true
+		case !strings.Contains(o.Annotations[v1alpha1.AnnotationBindings], quoted) || policy.CarriesCopy(o):
 			return false
 		}
 		binding, _ := policy.ReadBinding(o)
-		return slices.ContainsFunc(binding.Claims, func(claim policy.Claim) bool { return slices.Contains(claim.Policies, name) })
+		return slices.ContainsFunc(binding.Claims, func(claim policy.Claim) bool {
+			// What keeps a child stays on record under a policy that only audits.
+			dormant := auditing && (claim.State == policy.Kept || claim.State == policy.Copied)
+			return slices.Contains(claim.Policies, name) && !dormant
+		})
 	})
 }
 

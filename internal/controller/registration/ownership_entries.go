@@ -5,14 +5,13 @@ import (
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay.dev/belay/internal/route"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 func (h ownershipHandler) entries(set *policy.Set) (mutating, validating []entry) {
@@ -27,7 +26,7 @@ func (h ownershipHandler) entries(set *policy.Set) (mutating, validating []entry
 	if len(children) == 0 {
 		return nil, nil
 	}
-	return []entry{h.stampEntry(set, slices.Concat(children, owners)), h.orphaningEntry(set, owners)}, h.guardEntries(set, children)
+	return []entry{h.stampEntry(set, slices.Concat(children, owners)), h.orphaningEntry(set, owners)}, append(h.guardEntries(set), h.deletionEntry(set, owners))
 }
 
 // stampEntry covers the kinds of owners as well as children, since a tool that copies or replaces an owner adds or drops its finalizer.
@@ -49,13 +48,10 @@ func (h ownershipHandler) orphaningEntry(set *policy.Set, owners []schema.GroupK
 	return orphaning
 }
 
-func (h ownershipHandler) guardEntries(set *policy.Set, children []schema.GroupKind) []entry {
-	// Some kinds take changes to their metadata through a subresource too.
-	rules := rulesFor(set, children, []string{"status", "finalize"}, admissionv1.Update)
-	guard := h.entry("guard", route.Guard, admissionv1.Fail, rules, set.GuardCondition())
-	guard.NamespaceSelector = except(nil, set.Independent()...)
-	// Children in kube-system are guarded too, but it must not depend on Belay.
-	system := h.entry("system.guard", route.Guard, admissionv1.Ignore, namespaced(rules), set.GuardCondition())
-	system.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: metav1.NamespaceSystem}}
-	return []entry{guard, system}
+// deletionEntry warns of a cascade, and records who began it. Belay's finalizer shows that an object has children.
+func (h ownershipHandler) deletionEntry(set *policy.Set, owners []schema.GroupKind) entry {
+	condition := fmt.Sprintf("%q in oldObject.metadata.?finalizers.orValue([]) && !has(oldObject.metadata.deletionTimestamp) && !(%s)", v1alpha1.FinalizerCascade, callerIn(h.Username))
+	deletion := h.entry("deletion", route.Deletion+"/"+h.Token, admissionv1.Ignore, rulesFor(set, owners, nil, admissionv1.Delete), condition)
+	deletion.SideEffects, deletion.TimeoutSeconds = new(admissionv1.SideEffectClassNoneOnDryRun), new(int32(3))
+	return deletion
 }

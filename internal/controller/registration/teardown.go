@@ -8,6 +8,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"belay.dev/belay/internal/deferral"
 	"belay.dev/belay/internal/metrics"
 	"belay.dev/belay/internal/route"
 	"belay.dev/belay/policy"
@@ -20,7 +21,7 @@ type teardownHandler struct{ *controller }
 
 func (h teardownHandler) entries(set *policy.Set) (mutating, validating []entry) {
 	for _, p := range set.Teardowns {
-		if !p.Audit() && len(p.Errors) == 0 {
+		if !p.Audit() && len(p.Errors) == 0 && p.Spec.Scope != v1alpha1.ScopeHelmRelease {
 			validating = append(validating, h.holdEntries(set, p)...)
 		}
 	}
@@ -55,14 +56,15 @@ func (h teardownHandler) status(ctx context.Context, r *run, d *draft) error {
 	if d.compiled == nil {
 		return nil
 	}
+	scope := cmp.Or(d.next.(*v1alpha1.TeardownPolicy).Spec.Scope, v1alpha1.ScopeNamespace)
 	for _, kind := range d.compiled.Named {
-		if served, err := r.view.Served(kind); err == nil && !served.Namespaced {
+		if served, err := r.view.Served(kind); err == nil && !served.Namespaced && scope == v1alpha1.ScopeNamespace {
 			d.found.add(reasonInvalid, fmt.Sprintf("%s is cluster-scoped, so no namespace contains one", kind))
 		}
 	}
 	status := &d.next.(*v1alpha1.TeardownPolicy).Status
 	// A new leader leaves its predecessor's list until it has looked at the namespaces itself.
-	held, known := h.store.Held(d.stored.GetName())
+	held, known := h.store.Held(scope, d.stored.GetName())
 	if known {
 		status.HeldCount, status.Held = new(int32(len(held))), held[:min(len(held), maxHeldListed)]
 	}
@@ -70,6 +72,9 @@ func (h teardownHandler) status(ctx context.Context, r *run, d *draft) error {
 		return nil
 	}
 	metrics.PolicyDeletions.WithLabelValues(d.stored.GetName(), "teardown")
+	if scope == v1alpha1.ScopeHelmRelease {
+		return h.require(ctx, d, policy.Right{Resource: deferral.Resource.GroupResource(), Verb: "create"})
+	}
 	d.problems = append(d.problems, h.checkCaller(ctx, r, held)...)
 	return h.require(ctx, d, policy.Right{Resource: r.view.Set.Kinds()[policy.KindNamespace].Resource.GroupResource(), Verb: "patch"})
 }

@@ -17,10 +17,12 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/metrics"
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/queue"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/internal/write"
@@ -35,48 +37,50 @@ const firstLook = 4 * time.Second
 type controller struct {
 	inv    *inventory.Inventory
 	writer *write.Writer
-	board  *report.Board
+	status *report.StatusStore
+	clock  clock.PassiveClock
 	events report.Events
-	rounds queue.Queue[struct{}]
+	passes queue.Queue[struct{}]
 
 	// Only the loop uses it.
 	holds map[types.UID]*hold
 }
 
 // Setup adds the controller to a manager.
-func Setup(mgr manager.Manager, inv *inventory.Inventory, writer *write.Writer, board *report.Board, events report.Events) error {
-	c := &controller{inv: inv, writer: writer, board: board, events: events, holds: map[types.UID]*hold{}}
+func Setup(mgr manager.Manager, inv *inventory.Inventory, writer *write.Writer, status *report.StatusStore, events report.Events) error {
+	c := &controller{inv: inv, writer: writer, status: status, clock: clock.RealClock{}, events: events, holds: map[types.UID]*hold{}}
 	inv.Listen(inventory.Listener{Reset: c.poke, Changed: func(old, now *policy.Object, _ []policy.Mark) {
-		if o := cmp.Or(now, old); o.Kind == policy.KindNamespace && needsRound(o) {
+		if o := cmp.Or(now, old); o.Kind == policy.KindNamespace && needsLook(o) {
 			c.poke()
 		}
 	}})
-	return c.rounds.Run(mgr, "teardown", 1, c.round, c.poke)
+	return c.passes.Run(mgr, "teardown", 1, c.pass, c.poke)
 }
 
-func (c *controller) poke() { c.rounds.Add(struct{}{}) }
+func (c *controller) poke() { c.passes.Add(struct{}{}) }
 
-func needsRound(ns *policy.Object) bool {
+func needsLook(ns *policy.Object) bool {
 	return ns.Terminating() || ns.Labels[v1alpha1.LabelTeardown] != ""
 }
 
-// round looks into every namespace that is due, and says when the next one is.
-func (c *controller) round(ctx context.Context, _ struct{}) (time.Duration, error) {
+// pass looks into every namespace that is due, and says when the next one is.
+func (c *controller) pass(ctx context.Context, _ struct{}) (time.Duration, error) {
 	view := c.inv.Forecast(ctx)
 	if view.Set == nil {
 		return 0, nil
 	}
-	namespaces, err := view.Select(policy.KindNamespace, needsRound)
+	namespaces, err := view.Select(policy.KindNamespace, needsLook)
 	if err != nil {
 		return 0, err
 	}
-	due, mislabelled := c.track(view.Set, namespaces, time.Now())
+	due, mislabelled := c.track(view.Set, namespaces, c.clock.Now())
 
 	requests := make([]inventory.SurveyRequest, len(due))
 	for i, h := range due {
-		requests[i] = h.request(time.Now())
+		requests[i] = h.request(c.clock.Now())
 	}
-	surveys, kinds, err := inventory.Survey(ctx, c.inv.API(), requests)
+	surveys, kinds, err := c.inv.Survey(ctx, requests, c.clock.Now())
+	live := view.LiveTeardowns()
 	errs := []error{err}
 	var mu sync.Mutex
 	var workers errgroup.Group
@@ -95,7 +99,7 @@ func (c *controller) round(ctx context.Context, _ struct{}) (time.Duration, erro
 			if err != nil {
 				return c.actBlind(ctx, view, h, err)
 			}
-			return c.act(ctx, view, h, surveys[i], kinds, requests[i].Only == nil)
+			return c.act(ctx, view, live, h, surveys[i], kinds, requests[i].Only == nil)
 		})
 	}
 	for _, ns := range mislabelled {
@@ -113,52 +117,48 @@ func (c *controller) round(ctx context.Context, _ struct{}) (time.Duration, erro
 
 // track keeps a hold for each terminating namespace that a policy selects, and returns those that are due.
 func (c *controller) track(set *policy.Set, namespaces []*policy.Object, now time.Time) (due []*hold, mislabelled []*policy.Object) {
-	rehearsal, current := set.Rehearsal(), map[types.UID]*hold{}
+	audited, current := set.Rehearsal(), map[types.UID]*hold{}
 	for _, ns := range namespaces {
 		if !ns.Terminating() {
 			mislabelled = append(mislabelled, ns)
 			continue
 		}
-		all := rehearsal.Teardown(ns)
+		all := audited.Teardown(ns)
 		if !all.Holding() {
 			continue
 		}
 		h := c.holds[ns.UID]
 		if h == nil {
 			// A deletionTimestamp is rounded down to the second.
-			h = &hold{due: slices.MinFunc([]time.Time{now, ns.Deleted.Add(time.Second)}, time.Time.Compare).Add(firstLook)}
-		} else if !samePolicies(h.all, all) && !h.surveyed.IsZero() {
-			h.due, h.only = now, nil
+			h = &hold{}
+			h.due = slices.MinFunc([]time.Time{now, ns.Deleted.Add(time.Second)}, time.Time.Compare).Add(firstLook)
+		} else if !inventory.SamePolicies(h.all.Policies, all.Policies) && !h.surveyed.IsZero() {
+			h.due, h.only, h.over = now, nil, nil
 		}
 		h.enforced, h.all, current[ns.UID] = set.Teardown(ns), all, h
 		if h.woken.Swap(false) {
 			h.due = slices.MinFunc([]time.Time{h.due, h.looked.Add(shortestPause)}, time.Time.Compare)
 		}
-		if !h.due.IsZero() && !h.due.After(now) {
-			due = append(due, h)
-		}
 	}
+	due = dueTogether(slices.Collect(maps.Values(current)), now)
 	for uid, h := range c.holds {
 		if current[uid] == nil {
 			h.stopWatching()
+			c.status.ClearProblem(policykind.Teardown, h.all.Namespace.Ref)
 		}
 	}
 	c.holds = current
 	return due, mislabelled
 }
 
-func samePolicies(a, b policy.Teardown) bool {
-	return slices.EqualFunc(a.Policies, b.Policies, func(x, y *policy.TeardownPolicy) bool { return x.UID == y.UID && x.Generation == y.Generation })
-}
-
 func (c *controller) next(retry bool) time.Duration {
 	var next time.Duration
 	if retry {
-		next = afterFailure
+		next = firstPause
 	}
 	for _, h := range c.holds {
 		if !h.due.IsZero() {
-			wait := max(time.Until(h.due), time.Millisecond)
+			wait := max(h.due.Sub(c.clock.Now()), time.Millisecond)
 			next = min(cmp.Or(next, wait), wait)
 		}
 	}
@@ -182,7 +182,7 @@ func (c *controller) publish() {
 			count, oldest = count+1, cmp.Or(oldest, ns.Deleted.Unix())
 		}
 	}
-	c.board.SetHeld(byPolicy)
+	c.status.SetHeld(v1alpha1.ScopeNamespace, byPolicy)
 	metrics.HeldNamespaces.Set(float64(count))
 	metrics.OldestHold.Set(float64(oldest))
 }

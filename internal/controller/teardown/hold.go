@@ -1,10 +1,12 @@
 package teardown
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -13,55 +15,55 @@ import (
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/metrics"
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
-	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-const (
-	// A watch on one dependent brings the next look. These bound the time between looks.
-	shortestPause = 200 * time.Millisecond
-	longestPause  = 10 * time.Second
-	afterFailure  = 2 * time.Second
-	// Between complete surveys, only the kinds that had dependents are listed.
-	completeEvery = 30 * time.Second
-)
-
 // hold is the controller's memory of one terminating namespace.
 type hold struct {
-	// All has the policies in Audit mode too.
+	schedule
+	// enforced has the policies that hold the namespace, and all those in Audit mode too.
 	enforced, all policy.Teardown
-	// due is when to look next; zero for never.
-	due              time.Time
-	looked, surveyed time.Time
-	only             policy.Kinds
-	waits            map[string]policy.Wait
-	// held and rehearsed say that the event for each has been recorded.
-	held, rehearsed bool
-
+	waits         map[string]policy.Wait
+	// held and audited say that the event for each has been recorded.
+	held, audited bool
+	// over is the verdict that ended the hold, while the label that says so is still to be written.
+	over     *policy.Verdict
 	woken    atomic.Bool
-	watching *sentinel
+	watching *dependentWatch
 }
 
 func (h *hold) request(now time.Time) inventory.SurveyRequest {
-	if now.Sub(h.surveyed) >= completeEvery {
-		h.only = nil
+	if h.over != nil {
+		return inventory.SurveyRequest{Teardown: h.all, Only: policy.Kinds{}}
 	}
-	return inventory.SurveyRequest{Teardown: h.all, Only: h.only}
+	return inventory.SurveyRequest{Teardown: h.all, Only: h.kinds(now), Groups: h.groups}
+}
+
+func (h *hold) policyNames() (names []string) {
+	for _, p := range h.enforced.Policies {
+		names = append(names, p.Name)
+	}
+	return names
 }
 
 // actBlind handles a namespace when not even discovery answers. Only its deadline can release it.
 func (c *controller) actBlind(ctx context.Context, view *inventory.View, h *hold, cause error) error {
-	if h.due = time.Now().Add(afterFailure); !h.enforced.Holding() || time.Now().Before(h.enforced.Deadline()) {
+	now := c.clock.Now()
+	if h.backOff(now); !h.enforced.Holding() || now.Before(h.enforced.Deadline()) {
 		return nil
 	}
-	return c.release(ctx, view, h, policy.Verdict{TimedOut: true, Wait: policy.Wait{Blind: []policy.BlindSpot{{Err: cause}}}})
+	return c.release(ctx, view, h, policy.Verdict{Release: true, TimedOut: true, Wait: policy.Wait{Blind: []policy.BlindSpot{{Err: cause}}}})
 }
 
 // act releases a namespace or goes on holding it. Only a complete survey can release.
-func (c *controller) act(ctx context.Context, view *inventory.View, h *hold, survey policy.Survey, kinds policy.Kinds, complete bool) error {
-	now := time.Now()
+func (c *controller) act(ctx context.Context, view *inventory.View, live *inventory.LiveTeardowns, h *hold, survey policy.Survey, kinds policy.Kinds, complete bool) error {
+	if h.over != nil {
+		return c.release(ctx, view, h, *h.over)
+	}
+	now := c.clock.Now()
 	if h.looked = now; complete {
 		h.surveyed = now
 	}
@@ -75,7 +77,7 @@ func (c *controller) act(ctx context.Context, view *inventory.View, h *hold, sur
 	for _, p := range h.enforced.Policies {
 		delete(h.waits, p.Name)
 	}
-	c.rehearse(view, h)
+	c.audit(view, h)
 	maps.Copy(h.waits, verdict.ByPolicy)
 	switch {
 	case !h.enforced.Holding() && all.Release:
@@ -83,99 +85,94 @@ func (c *controller) act(ctx context.Context, view *inventory.View, h *hold, sur
 		h.stopWatching()
 		return nil
 	case !h.enforced.Holding():
-		c.await(ctx, h, all, kinds, now)
+		c.await(ctx, h, all.Wait, survey, kinds, now)
 		return nil
 	case verdict.Release:
-		h.due, h.only = now.Add(afterFailure), nil
 		// Pods that are left at the timeout are at least asked to go first.
-		swept := c.sweep(ctx, view, h.enforced.Namespace, verdict.Sweep, kinds)
+		swept := c.sweep(ctx, live, h, verdict.Sweep, kinds)
 		return errors.Join(swept, c.release(ctx, view, h, verdict))
 	}
-	c.inv.RememberWait(h.enforced.Namespace, verdict.Wait)
+	c.inv.RememberVerdict(h.enforced, verdict, 2*longestPause)
 	if !h.held {
 		h.held = true
 		c.events.OnObject(view.Set.Kinds(), h.enforced.Namespace, report.Held, "held: "+h.enforced.Explain(verdict.Wait))
 	}
-	c.await(ctx, h, verdict, kinds, now)
+	c.await(ctx, h, verdict.Wait, survey, kinds, now)
 	// What may be swept depends on other kinds too, such as whether Pods are left.
 	if !complete {
 		return nil
 	}
-	err := c.sweep(ctx, view, h.enforced.Namespace, verdict.Sweep, kinds)
+	err := c.sweep(ctx, live, h, verdict.Sweep, kinds)
 	if err != nil {
-		h.due, h.only = now.Add(afterFailure), nil
+		h.only = nil
 	}
+	// A NetworkPolicy is swept once the Pods have gone, and no watch tells of that.
+	h.stale = slices.ContainsFunc(survey.Objects, func(o *policy.Object) bool { return o.Kind.Kind == "Pod" && o.Terminating() }) || len(verdict.Sweep) > 0
 	return err
 }
 
-func (c *controller) rehearse(view *inventory.View, h *hold) {
+// audit records, once, that a policy in Audit mode would hold the namespace.
+func (c *controller) audit(view *inventory.View, h *hold) {
 	for name, wait := range h.waits {
-		if !h.rehearsed {
-			h.rehearsed = true
+		if !h.audited {
+			h.audited = true
 			c.events.OnObject(view.Set.Kinds(), h.all.Namespace, report.WouldHold, fmt.Sprintf("policy %s would hold it: %s", name, wait))
 		}
 	}
 }
 
-// await arranges the next look into a namespace that is still waiting.
-func (c *controller) await(ctx context.Context, h *hold, verdict policy.Verdict, kinds policy.Kinds, now time.Time) {
-	h.due, h.only = now.Add(longestPause), policy.Kinds{}
-	for _, dependent := range verdict.Dependents {
-		h.only[dependent.Object.Kind] = kinds[dependent.Object.Kind]
-	}
-	if len(verdict.Dependents) == 0 {
-		h.due = now.Add(afterFailure)
-	} else {
-		// The namespace waits for them all, so nothing can change before any one of them has.
-		first := verdict.Dependents[0].Object
-		c.watch(ctx, h, kinds[first.Kind].Resource, first)
-	}
-	if len(verdict.Blind) > 0 {
-		h.only = nil
-	}
+// await has a namespace that is still waiting looked into again when a dependent changes or a deadline comes.
+func (c *controller) await(ctx context.Context, h *hold, wait policy.Wait, survey policy.Survey, kinds policy.Kinds, now time.Time) {
+	deadlines := slices.Collect(maps.Values(survey.GivenUp))
 	for _, wait := range h.waits {
-		if wait.Deadline.Before(h.due) {
-			h.due = wait.Deadline
-		}
+		deadlines = append(deadlines, wait.Deadline)
+	}
+	h.await(wait, kinds, deadlines, now)
+	if len(wait.Dependents) > 0 {
+		// The namespace waits for them all, so nothing can change before any one of them has.
+		first := wait.Dependents[0].Object
+		c.watch(ctx, h, kinds[first.Kind].Resource, first)
 	}
 }
 
 // sweep deletes the unheld objects that a held one would shield from the namespace controller.
-func (c *controller) sweep(ctx context.Context, view *inventory.View, ns *policy.Object, objects []*policy.Object, kinds policy.Kinds) error {
+func (c *controller) sweep(ctx context.Context, live *inventory.LiveTeardowns, h *hold, objects []*policy.Object, kinds policy.Kinds) error {
 	if len(objects) == 0 {
 		return nil
 	}
-	// Read after the list, this shows that the objects were in this namespace and not in a successor.
-	live, err := view.Live().Read(policy.Mark{Ref: ns.Ref})
-	if !live.Terminating() || live.UID != ns.UID {
+	confirmed, err := live.Confirm(h.enforced)
+	if confirmed == nil {
 		return err
 	}
 	var errs []error
 	for _, o := range objects {
-		_, err := c.writer.Delete(ctx, kinds[o.Kind].Resource, o, write.Cause{Trigger: write.Teardown, Reason: "its namespace is being deleted"})
-		if apierrors.IsForbidden(err) {
-			c.board.Refused()
-		}
-		errs = append(errs, err)
+		errs = append(errs, c.writer.Sweep(ctx, confirmed, kinds[o.Kind].Resource, o))
 	}
+	c.status.NoteWrite(policykind.Teardown, h.policyNames(), h.enforced.Namespace.Ref, cmp.Or(errs...))
 	return errors.Join(errs...)
 }
 
+// release ends a hold. The webhook lets deletes pass from now on, even if the namespace can't be labelled.
 func (c *controller) release(ctx context.Context, view *inventory.View, h *hold, verdict policy.Verdict) error {
-	ns := h.enforced.Namespace
-	if err := c.label(ctx, view, ns, v1alpha1.TeardownReleased); err != nil {
-		return err
+	ns, now := h.enforced.Namespace, c.clock.Now()
+	if h.over == nil {
+		h.over, h.waits, h.pause = &verdict, nil, 0
+		h.stopWatching()
+		c.inv.RememberVerdict(h.enforced, verdict, h.enforced.Deadline().Sub(now))
+		switch {
+		case verdict.TimedOut:
+			metrics.Timeouts.WithLabelValues("teardown").Inc()
+			c.events.OnObject(view.Set.Kinds(), ns, report.HoldTimeout, "released at its timeout, with "+verdict.String())
+		case h.held:
+			c.events.OnObject(view.Set.Kinds(), ns, report.Released, "released: no dependent is left")
+		}
 	}
-	h.due, h.waits = time.Time{}, nil
-	h.stopWatching()
-	switch {
-	case verdict.TimedOut:
-		metrics.Timeouts.WithLabelValues("teardown").Inc()
-		c.events.OnObject(view.Set.Kinds(), ns, report.HoldTimeout, "released at its timeout, with "+verdict.String())
-	case h.held:
-		c.events.OnObject(view.Set.Kinds(), ns, report.Released, "released: no dependent is left")
+	err := c.label(ctx, view, ns, v1alpha1.TeardownReleased)
+	c.status.NoteWrite(policykind.Teardown, h.policyNames(), ns.Ref, err)
+	if h.due = (time.Time{}); err != nil {
+		h.backOff(now)
 	}
-	return nil
+	return err
 }
 
 // label sets the teardown label of a terminating namespace or, given no value, removes it from a live one.

@@ -42,7 +42,8 @@ func Stamp(kinds []ownership.KindMarks) string {
 			v1alpha1.LabelManaged, v.labels, v.labels, v1alpha1.LabelOwnerPrefix, v1alpha1.FinalizerChild, v.finalizers)
 	}
 	create := condition(kinds, maxCondition/3, func(_ object.Keys, _ bool, marked func(side) string) string {
-		return fmt.Sprintf("(%s || %s)", marked(after), stamped(after))
+		// A tool that copies an owner brings its finalizer along.
+		return fmt.Sprintf("(%s || %s || %q in nf)", marked(after), stamped(after), v1alpha1.FinalizerCascade)
 	})
 	update := condition(kinds, maxCondition*2/3, func(keys object.Keys, references bool, marked func(side) string) string {
 		keys.Annotations.Add(v1alpha1.AnnotationBindings)

@@ -44,6 +44,10 @@ type Object struct {
 	OwnerReferences []metav1.OwnerReference
 	// Orphaning says that the object was deleted with --cascade=orphan.
 	Orphaning bool
+	// DeletionUnseen says that the deletion began while nothing of Belay's could have noticed --cascade=orphan.
+	DeletionUnseen bool
+	// FirstVersion is the resourceVersion at which the object was first seen, or zero if that isn't known.
+	FirstVersion uint64
 }
 
 // NewObject takes an object's metadata.

@@ -11,7 +11,7 @@ import (
 )
 
 // Admit returns a child as it should be stored, and warnings for whoever wrote
-// it. Old is nil on a create. It binds and releases claims but never ends one,
+// it. Old is nil on a create. It binds and drops claims but never ends one,
 // and what it can't find out it leaves to [Set.Decide].
 func (s *Set) Admit(old, child *object.Object, c object.Cluster) (*object.Object, []string) {
 	out, warnings := s.admit(old, child, c)
@@ -44,52 +44,82 @@ func (s *Set) admit(old, child *object.Object, c object.Cluster) (*object.Object
 			}
 		}
 	}
-	f, err := s.gather(s.moveMisread(child, c), c)
+	cc, err := s.gather(s.moveMisread(child, c), c)
 	if err != nil {
 		return s.restore(old, child, stored), []string{"not stamped yet: " + err.Error()}
 	}
-	f.inherit(old, stored)
-	if f.unstampable() {
-		return stamp(child, f.careful(), false), f.unreadable
+	cc.inherit(old, stored)
+	if cc.unstampable() {
+		return cc.stamped(cc.careful(), false), cc.unreadable
 	}
-	f.ties = slices.DeleteFunc(f.ties, func(t *claimState) bool { return !f.admit(t) })
-	out := stamp(f.child, f.claims(), f.wantsFinalizer())
+	cc.states = slices.DeleteFunc(cc.states, func(cs *claimState) bool { return !cc.admit(cs) })
+	out := cc.stamped(cc.claims(), cc.wantsFinalizer())
 	if !fits(out) {
 		return s.restore(old, child, stored), []string{tooLarge}
 	}
-	return out, append(f.unreadable, f.warnings...)
+	return out, append(cc.unreadable, cc.warnings...)
 }
 
-// inherit takes over what the stored and the incoming binding may say.
-func (f *childClaims) inherit(old *object.Object, stored Binding) {
-	if old != nil && stored.issuedFor(old) {
-		f.recall(stored)
-	} else {
-		f.markCopies(stored)
+// inherit applies the stored binding, and the one that the write brings.
+func (cc *childClaims) inherit(old *object.Object, stored Binding) {
+	incoming, _ := ReadBinding(cc.child)
+	if old == nil {
+		cc.borrowed = !hasOwnBinding(cc.child)
+		if incoming.issuedFor(cc.child) {
+			incoming.Claims = restorable(incoming)
+		}
+		cc.recall(incoming, cc.child)
+		return
 	}
-	incoming, _ := ReadBinding(f.child)
-	switch {
-	case old == nil && incoming.issuedFor(f.child):
-		incoming.Claims = restorable(incoming)
-		f.recall(incoming)
-	case old == nil || !incoming.issuedFor(old):
-		f.markCopies(incoming)
+	foreign := len(incoming.Claims) > 0 && !incoming.issuedFor(old)
+	if foreign && hasOwnBinding(old) && cc.becomesCopy(stored, incoming) {
+		return
 	}
+	cc.recall(stored, old)
+	if foreign {
+		cc.markCopies(incoming)
+	}
+	cc.borrowed = !hasOwnBinding(old) && !hasOwnBinding(cc.child) && !cc.disowns(old)
+}
+
+// becomesCopy handles a stamped object that a tool overwrites with its source's metadata, as happens to a copy
+// that is older than the policy. Unless it has a mark of its own or was kept, it is a copy from now on.
+func (cc *childClaims) becomesCopy(stored, incoming Binding) bool {
+	copied := copiedMarks(incoming)
+	if slices.ContainsFunc(stored.Claims, func(c Claim) bool { return c.State == Kept }) ||
+		slices.ContainsFunc(cc.states, func(cs *claimState) bool { return !copied.has(cs.mark) }) {
+		return false
+	}
+	cc.markCopies(incoming)
+	cc.borrowed = true
+	return true
+}
+
+// disowns says whether an update removes a mark from a copy and leaves the copied binding as it is. A tool that
+// follows the source would change both, so this is a person, who may add the mark again to have the copy bound.
+func (cc *childClaims) disowns(old *object.Object) bool {
+	if !CarriesCopy(old) || old.Annotations[v1alpha1.AnnotationBindings] != cc.child.Annotations[v1alpha1.AnnotationBindings] {
+		return false
+	}
+	before, _ := cc.set.gather(old, cc.cluster)
+	return slices.ContainsFunc(before.states, func(was *claimState) bool {
+		return !slices.ContainsFunc(cc.states, func(is *claimState) bool { return is.mark == was.mark })
+	})
 }
 
 // restorable lists the claims that outlast a restore. Their UIDs are stale, but states that never delete a child still hold.
 func restorable(backup Binding) []Claim {
-	return slices.DeleteFunc(backup.Claims, func(c Claim) bool { return c.State != Kept && c.State != Copied && c.State != Ended })
+	return slices.DeleteFunc(backup.Claims, func(c Claim) bool { return !c.State.permanent() && c.State != Ended })
 }
 
 // unstampable says whether an unreadable mark keeps a child, not stamped before, from being stamped now.
-func (f *childClaims) unstampable() bool {
-	return len(f.unreadable) > 0 && !slices.ContainsFunc(f.ties, func(t *claimState) bool { return t.stored && t.State != Copied })
+func (cc *childClaims) unstampable() bool {
+	return len(cc.unreadable) > 0 && !slices.ContainsFunc(cc.states, func(cs *claimState) bool { return cs.stored && cs.State != Copied })
 }
 
 // careful lists the claims whose loss could later let the child be deleted.
-func (f *childClaims) careful() []Claim {
-	return slices.DeleteFunc(f.claims(), func(c Claim) bool { return c.State != Kept && c.State != Copied })
+func (cc *childClaims) careful() []Claim {
+	return slices.DeleteFunc(cc.claims(), func(c Claim) bool { return !c.State.permanent() })
 }
 
 // restore gives the child its stored stamps back, for when new ones can't be
@@ -111,50 +141,50 @@ func (s *Set) restore(old, child *object.Object, stored Binding) *object.Object 
 	return stamp(child, nil, false)
 }
 
-// admit settles one tie, and says whether it is still a claim.
-func (f *childClaims) admit(t *claimState) bool {
-	if !t.marked {
-		if t.State == Kept {
+// admit binds a new claim if its owner exists. It returns false for a claim that should be dropped.
+func (cc *childClaims) admit(cs *claimState) bool {
+	if !cs.marked() {
+		if cs.State == Kept {
 			return true
 		}
-		owner, err := f.cluster.Read(t.mark)
-		return err != nil || !t.names(owner) || owner.Terminating()
+		owner, err := cc.cluster.Read(cs.mark)
+		return err != nil || !cs.names(owner) || owner.Terminating()
 	}
-	covered := f.enforced(t)
-	if covered && !t.stored && t.State == Pending && t.doubt == nil {
-		owner := f.cluster.Cached(t.mark)
+	covered := cc.enforced(cs)
+	if covered && !cs.stored && cs.State == Pending && cs.doubt == nil {
+		owner := cc.cluster.Cached(cs.mark)
 		if owner == nil || owner.Terminating() {
-			owner, _ = f.cluster.Read(t.mark)
+			owner, _ = cc.cluster.Read(cs.mark)
 		}
-		if t.names(owner) {
-			t.bind(owner)
+		if cs.names(owner) {
+			cs.bind(owner)
 		}
-	} else if t.State.Binds() {
-		t.owner = f.cluster.Cached(object.Mark{Ref: t.Owner, UID: t.UID})
+	} else if cs.State.Binds() {
+		cs.owner = cc.cluster.Cached(object.Mark{Ref: cs.Owner, UID: cs.UID})
 	}
-	if err := f.admitOwner(t); err != nil && !t.stored && t.State == Bound {
-		t.Claim = Claim{Owner: t.mark.Ref, UID: t.mark.UID, State: Pending}
+	if err := cc.admitOwner(cs); err != nil && !cs.stored && cs.State == Bound {
+		cs.Claim = pendingClaim(cs.mark)
 	}
-	if warning := f.warning(t, covered); warning != "" && !t.stored {
-		f.warnings = append(f.warnings, warning)
+	if warning := cc.warning(cs, covered); warning != "" && !cs.stored {
+		cc.warnings = append(cc.warnings, warning)
 	}
 	return true
 }
 
-func (f *childClaims) warning(t *claimState, covered bool) string {
+func (cc *childClaims) warning(cs *claimState, covered bool) string {
 	switch {
-	case covered && len(t.policies) == 0:
-		return fmt.Sprintf("owner %s is not bound: no policy's owner.namespaceSelector and owner.selector allow it", t.mark)
-	case len(t.policies) == 0 && !t.native:
-		return fmt.Sprintf("owner %s is not bound: no policy has that kind as its owner; %s", t.mark, markForm)
-	case !f.enforced(t):
+	case covered && len(cs.policies) == 0:
+		return fmt.Sprintf("owner %s is not bound: no policy's owner.namespaceSelector and owner.selector allow it", cs.mark)
+	case len(cs.policies) == 0 && cs.origin != ownerReference:
+		return fmt.Sprintf("owner %s is not bound: no policy has that kind as its owner; %s", cs.mark, markForm)
+	case !cc.enforced(cs):
 		return ""
-	case t.State == Copied:
-		return fmt.Sprintf("owner %s is not bound: the mark came with another object's %s annotation, so this is a copy", t.mark, v1alpha1.AnnotationBindings)
-	case t.doubt != nil:
-		return fmt.Sprintf("owner %s is not bound: %v", t.mark, t.doubt)
-	case t.State == Pending:
-		return fmt.Sprintf("owner %s was not found: this object is pending, and is bound when the owner appears", t.mark)
+	case cs.State == Copied:
+		return fmt.Sprintf("owner %s is not bound: the mark came with another object's %s annotation, so this is a copy", cs.mark, v1alpha1.AnnotationBindings)
+	case cs.doubt != nil:
+		return fmt.Sprintf("owner %s is not bound: %v", cs.mark, cs.doubt)
+	case cs.State == Pending:
+		return fmt.Sprintf("owner %s was not found: this object is pending, and is bound when the owner appears", cs.mark)
 	}
 	return ""
 }
@@ -167,27 +197,27 @@ func (s *Set) moveMisread(child *object.Object, c object.Cluster) *object.Object
 		return child
 	}
 	for _, mark := range referenceMarks(child) {
-		f := &childClaims{set: s, cluster: c, child: child}
-		t := &claimState{mark: mark}
+		cc := &childClaims{set: s, cluster: c, child: child}
+		cs := &claimState{Claim: pendingClaim(mark), mark: mark}
 		for _, p := range s.byChild[child.Kind] {
 			if p.references && p.OwnerKind == mark.Kind && p.Spec.Owner.NamespaceSelector != nil && s.enforces(p) && p.selects(child) {
-				if covered, doubt, _ := f.covers(p); covered && doubt == nil {
-					t.policies = append(t.policies, p)
+				if covered, doubt, _ := cc.covers(p); covered && doubt == nil {
+					cs.policies = append(cs.policies, p)
 				}
 			}
 		}
-		if len(t.policies) == 0 || !s.kinds[mark.Kind].Namespaced {
+		if len(cs.policies) == 0 || !s.kinds[mark.Kind].Namespaced {
 			continue
 		}
 		owner := c.Cached(mark)
 		if owner == nil {
 			owner, _ = c.Read(mark)
 		}
-		if !t.names(owner) || owner.Namespace == child.Namespace {
+		if !cs.names(owner) || owner.Namespace == child.Namespace {
 			continue
 		}
-		t.bind(owner)
-		if f.admitOwner(t) == nil && len(t.policies) > 0 {
+		cs.bind(owner)
+		if cc.admitOwner(cs) == nil && len(cs.policies) > 0 {
 			child = object.WithAnnotation(object.WithoutReference(child, mark.UID), v1alpha1.AnnotationOwner+"."+string(mark.UID), owner.String())
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -21,33 +20,7 @@ const BindingVersion = 1
 
 var errNewerBinding = errors.New("it was written by a newer Belay")
 
-// State is the state of a claim.
-type State string
-
-// The states of a claim.
-const (
-	// Bound: tied by UID to an owner that Belay has seen.
-	Bound State = "bound"
-	// Pending: the owner has not been seen.
-	Pending State = "pending"
-	// Copied: the claim arrived inside another object's binding.
-	Copied State = "copied"
-	// Ended: the owner was deleted, and something else kept the child.
-	Ended State = "ended"
-	// Kept: the owner was deleted, and asked that its children stay.
-	Kept State = "kept"
-	// Orphaned: the owner vanished unseen, or went with its CRD.
-	Orphaned State = "orphaned"
-	// Pruned: keepWhile turned false, and something else kept the child.
-	Pruned State = "pruned"
-	// Contested: the child was created again after a prune.
-	Contested State = "contested"
-)
-
-// Binds says whether a claim in this state gives the child labels and the owner a finalizer.
-func (s State) Binds() bool { return s == Bound || s == Contested }
-
-// Claim is one owner's tie to a child.
+// Claim is what ties a child to one owner.
 type Claim struct {
 	// Policies names the policies under which the claim holds.
 	Policies []string
@@ -56,10 +29,14 @@ type Claim struct {
 	// UID is empty while a claim by name is pending.
 	UID   types.UID
 	State State
-	// Since is when the claim was found orphaned.
+	// Since is when the claim was found orphaned, when its owner went if it is
+	// scheduled, and when it was found pending if a pendingGrace applies.
 	Since time.Time
 	// Undefined says that an orphaned claim's owner went with its CRD.
 	Undefined bool
+	// Final says that an orphaned claim's owner was seen to be deleted, but that this never takes
+	// the child: the delete may have been an orphaning one, or its cascade was not approved.
+	Final bool
 	// OwnerVersion is the version of the owner at which the claim became contested.
 	OwnerVersion string
 }
@@ -93,6 +70,7 @@ type storedClaim struct {
 	State        State     `json:"state"`
 	Since        time.Time `json:"since,omitzero"`
 	Undefined    bool      `json:"undefined,omitempty"`
+	Final        bool      `json:"final,omitempty"`
 	OwnerVersion string    `json:"ownerVersion,omitempty"`
 }
 
@@ -132,7 +110,7 @@ func parseBinding(text string) (Binding, error) {
 		namespace, name := splitName(rest)
 		b.Claims[i] = Claim{
 			Policies: c.Policies, Owner: object.Ref{Kind: schema.ParseGroupKind(kind), Namespace: namespace, Name: name},
-			UID: c.UID, State: c.State, Since: c.Since, Undefined: c.Undefined, OwnerVersion: c.OwnerVersion,
+			UID: c.UID, State: c.State, Since: c.Since, Undefined: c.Undefined, Final: c.Final, OwnerVersion: c.OwnerVersion,
 		}
 		if !b.Claims[i].wellFormed() {
 			return Binding{}, fmt.Errorf("claim %d is damaged; remove the annotation to have it issued again", i+1)
@@ -148,9 +126,9 @@ func (c Claim) wellFormed() bool {
 	if c.State == Pending || c.State == Copied {
 		return true
 	}
-	return slices.Contains([]State{Bound, Ended, Kept, Orphaned, Pruned, Contested}, c.State) &&
+	return transitions[c.State] != nil &&
 		c.Owner.Name != "" && !strings.ContainsAny(c.Owner.Name, "/%") && isUID(string(c.UID)) &&
-		(c.State != Orphaned || !c.Since.IsZero())
+		(c.State != Orphaned && c.State != Scheduled || !c.Since.IsZero())
 }
 
 func (b Binding) encode() string {
@@ -162,7 +140,7 @@ func (b Binding) encode() string {
 	for i, c := range b.Claims {
 		stored.Claims[i] = storedClaim{
 			Policies: c.Policies, Owner: c.Owner.String(), UID: c.UID, State: c.State,
-			Since: c.Since, Undefined: c.Undefined, OwnerVersion: c.OwnerVersion,
+			Since: c.Since, Undefined: c.Undefined, Final: c.Final, OwnerVersion: c.OwnerVersion,
 		}
 	}
 	// Strings, booleans and times that were parsed or read from a clock always encode.

@@ -12,14 +12,14 @@ import (
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-// Prune is a lapsed claim that is due, or will be within LapseDelay.
+// Prune is a prune candidate that is due, or will be within PruneDelay.
 type Prune struct {
 	Child, Owner types.UID
 	Due          time.Time
 	Undefined    bool
 }
 
-// Brake says whether a policy's prunes must wait for approval. It is empty if they may go.
+// Brake says whether a policy's prunes or cascades must wait for approval. It is empty if they may go.
 type Brake struct {
 	// Token names this batch, and no other.
 	Token string
@@ -29,8 +29,8 @@ type Brake struct {
 }
 
 // Brake weighs the prunes that a policy has before it against its limit. Those
-// not yet due count too: a mass lapse falls due over several moments, and its
-// first hundred must not slip through.
+// not yet due count too: when many children become prunable at once they fall due
+// over several moments, and the first hundred must not slip through.
 func (p *Policy) Brake(batch []Prune, recent []v1alpha1.PruneCount, now time.Time) Brake {
 	if !slices.ContainsFunc(batch, func(prune Prune) bool { return !prune.Due.After(now) }) {
 		return Brake{}
@@ -50,13 +50,21 @@ func (p *Policy) Brake(batch []Prune, recent []v1alpha1.PruneCount, now time.Tim
 	for i, prune := range batch {
 		lines[i] = string(prune.Child + " " + prune.Owner)
 	}
-	slices.Sort(lines)
-	digest := sha256.Sum256(fmt.Append(nil, p.UID, p.Generation, lines))
-	// The letter keeps YAML from reading a token of digits as a number.
-	brake.Token = fmt.Sprintf("p%x", digest[:6])
-	brake.Message = fmt.Sprintf("%d prunes are paused: %s; to let them go: kubectl annotate ownershippolicy %s --overwrite %s=%s",
-		len(batch), cause, p.Name, v1alpha1.AnnotationApprovePrune, brake.Token)
+	brake.Token = p.token(lines)
+	brake.Message = fmt.Sprintf("%d prunes are paused: %s; to let them go: %s", len(batch), cause, p.approval(brake.Token))
 	return brake
+}
+
+// token names a batch by its members, in any order, and by the version of the policy.
+func (p *Policy) token(members []string) string {
+	slices.Sort(members)
+	digest := sha256.Sum256(fmt.Append(nil, p.UID, p.Generation, members))
+	// The letter keeps YAML from reading a token of digits as a number.
+	return fmt.Sprintf("p%x", digest[:6])
+}
+
+func (p *Policy) approval(token string) string {
+	return fmt.Sprintf("kubectl annotate ownershippolicy %s --overwrite %s=%s", p.Name, v1alpha1.AnnotationApprovePrune, token)
 }
 
 // RecordPrunes adds prunes to the counts by minute, and drops the counts that are over an hour old.

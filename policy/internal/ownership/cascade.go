@@ -9,28 +9,29 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/policy/internal/object"
-	"belay.dev/belay/policy/internal/spec"
-	"belay.dev/belay/policy/v1alpha1"
 )
 
-// The waves of a cascade. Access goes last, because the finalizers of the others may need it.
+// The waves of a cascade, in order.
 const (
-	waveOrdinary = iota
-	waveContainers
-	waveAccess
-	waves
+	// WaveFirst has the children of policies with order: First.
+	WaveFirst = iota - 1
+	// WaveOrdinary has every kind that no other wave has.
+	WaveOrdinary
+	// WaveContainers has Namespaces and CRDs.
+	WaveContainers
+	// WaveAccess has RBAC and ServiceAccounts. They go last, because the finalizers of the others may need them.
+	WaveAccess
 )
 
-// Wave gives the place of a kind in the order of deletion: ordinary objects (0),
-// then Namespaces and CRDs (1), then RBAC and ServiceAccounts (2).
+// Wave gives the wave in which objects of a kind go, unless their policy puts them first.
 func Wave(kind schema.GroupKind) int {
 	switch {
 	case object.GrantsAccess(kind):
-		return waveAccess
+		return WaveAccess
 	case object.IsContainer(kind):
-		return waveContainers
+		return WaveContainers
 	}
-	return waveOrdinary
+	return WaveOrdinary
 }
 
 // Step is one child's part in a cascade.
@@ -51,11 +52,15 @@ type Cascade struct {
 	Undecided []Step
 	Err       error
 	// Deferred lists the children that go only after the owner has, and don't keep it.
+	// Where a decision is a change, it records that on the child, and should be written before the owner goes.
 	Deferred []Step
-	// Deadline is when to stop waiting for the awaited children; zero if no clock runs.
+	// Started is when the cascade's wait began, as the owner or its children record it; zero if they don't.
+	Started time.Time
+	// Deadline is when to stop waiting for the awaited children; zero if none is waited for against the clock.
 	Deadline time.Time
-	// Timeout is the longest timeout among the children's policies.
-	Timeout time.Duration
+	// Policies names the policies of the children's claims, and Timeout is the longest of their timeouts.
+	Policies []string
+	Timeout  time.Duration
 }
 
 // Done says whether the owner may go.
@@ -68,76 +73,89 @@ func (c Cascade) Done() bool {
 // a namespace is held by a TeardownPolicy.
 func (s *Set) Cascade(owner *object.Object, children []*object.Object, c object.Cluster, now time.Time, held func(namespace *object.Object) bool) Cascade {
 	var out Cascade
-	var steps []Step
-	doomed := map[string]bool{}
+	var ordered []Step
 	for _, child := range children {
 		d, err := s.Decide(child, c, Circumstances{Now: now})
 		claim := slices.IndexFunc(d.Claims, func(claim Claim) bool { return claim.UID == owner.UID && claim.State.Binds() })
 		departing := slices.Contains(d.Departing, owner.UID)
 		step := Step{Child: child, Decision: d, Wave: Wave(child.Kind)}
 		if claim >= 0 {
-			out.Timeout = max(out.Timeout, s.timeout(d.Claims[claim]))
+			out.addPolicies(d.Claims[claim].Policies)
 		}
-		switch {
+		switch rewrite := d.Action == Stay && d.Changed && !child.Terminating() && (departing || claim >= 0); {
 		case departing && d.Action != Stay:
-			steps = append(steps, step)
-			if child.Kind == object.KindNamespace && d.Action == Delete {
-				doomed[child.Name] = true
+			if d.first {
+				step.Wave = WaveFirst
 			}
-		case d.Action == Stay && d.Changed && !child.Terminating() && (departing || claim >= 0):
-			// What a Namespace or a CRD would take along is known only once the first wave has gone.
-			if !d.Spared || step.Wave != waveContainers {
-				step.Wave = -1
-			}
-			steps = append(steps, step)
+			ordered = append(ordered, step)
 		case slices.Contains(d.Deferred, owner.UID):
 			out.Deferred = append(out.Deferred, step)
+		case rewrite && d.Spared && step.Wave == WaveContainers:
+			// What a Namespace or a CRD would take along is known only once the ordinary children have gone.
+			ordered = append(ordered, step)
+		case rewrite:
+			// A child that stays waits for no wave.
+			step.Wave = WaveOrdinary
+			out.Now = append(out.Now, step)
 		case claim >= 0 && (departing || err != nil), claim < 0 && err != nil && len(d.Claims) == 0:
 			out.Undecided, out.Err = append(out.Undecided, step), cmp.Or(out.Err, err)
 		}
 	}
-	out.Timeout = cmp.Or(out.Timeout, spec.DefaultTimeout)
-	s.schedule(&out, owner, steps, doomed, c, held)
+	s.splitWaves(&out, owner, ordered, c, held)
+	out.Timeout, out.Started = s.Timeout(owner.Kind, out.Policies), started(owner, ordered, now)
+	if slices.ContainsFunc(out.Awaited, func(step Step) bool { return timed(step, c) }) {
+		out.Deadline = cmp.Or(out.Started, now).Add(out.Timeout)
+	}
 	return out
 }
 
-// schedule finds the first wave that isn't over, and splits the steps around it.
-func (s *Set) schedule(out *Cascade, owner *object.Object, steps []Step, doomed map[string]bool, c object.Cluster, held func(*object.Object) bool) {
-	current, above := waves, s.above(owner, c)
-	var writes []Step
-	for _, step := range steps {
-		if step.Decision.Action == Delete && doomed[step.Child.Namespace] {
-			step.Decision.Action = Leave
-		}
-		switch step.Decision.Action {
-		case Stay, Delete:
-			writes = append(writes, step)
-		case Leave:
-			step.Wave = max(step.Wave, waveContainers)
-			fallthrough
-		case Await:
-			// A child that can't go before this owner does is not waited for. If it is a namespace
-			// on hold, its dependents are, since they may need the access that goes next.
-			if above[step.Child.Ref] && (step.Child.Kind != object.KindNamespace || !held(step.Child)) {
-				continue
-			}
-			out.Awaited = append(out.Awaited, step)
-			if since := awaitedSince(step.Child, c); !since.IsZero() && (out.Deadline.IsZero() || since.Add(out.Timeout).Before(out.Deadline)) {
-				out.Deadline = since.Add(out.Timeout)
-			}
-		}
-		if step.Wave >= 0 {
-			current = min(current, step.Wave)
+func (c *Cascade) addPolicies(names []string) {
+	for _, name := range names {
+		if i, found := slices.BinarySearch(c.Policies, name); !found {
+			c.Policies = slices.Insert(c.Policies, i, name)
 		}
 	}
-	for _, step := range out.Undecided {
-		if out.Err != nil {
-			current = min(current, step.Wave)
+}
+
+// splitWaves finds the first wave that isn't over, and sorts the steps into Now, Later and Awaited.
+func (s *Set) splitWaves(out *Cascade, owner *object.Object, steps []Step, c object.Cluster, held func(*object.Object) bool) {
+	deletedNamespaces := map[string]bool{}
+	for _, step := range steps {
+		if step.Child.Kind == object.KindNamespace && step.Decision.Action == Delete {
+			deletedNamespaces[step.Child.Name] = true
+		}
+	}
+	current, waiting := WaveAccess, s.waitingFor(owner, c)
+	var writes []Step
+	for _, step := range steps {
+		if step.Decision.Action == Delete && deletedNamespaces[step.Child.Namespace] && step.Wave != WaveFirst {
+			step.Decision.Action = Leave
+		}
+		if step.Decision.Action == Leave {
+			step.Wave = max(step.Wave, WaveContainers)
+		}
+		switch {
+		case step.Decision.Action == Stay || step.Decision.Action == Delete:
+			writes = append(writes, step)
+		case leftToKubernetes(step.Child):
+			continue
+		case waiting[step.Child.Ref] && (step.Child.Kind != object.KindNamespace || !held(step.Child)):
+			// Waiting for a child that itself waits for this owner would never end. A held namespace
+			// is waited for all the same, since its dependents may need the access that goes next.
+			continue
+		default:
+			out.Awaited = append(out.Awaited, step)
+		}
+		current = min(current, step.Wave)
+	}
+	if out.Err != nil {
+		for _, step := range out.Undecided {
+			current = min(current, max(step.Wave, WaveOrdinary))
 		}
 	}
 	slices.SortStableFunc(writes, func(a, b Step) int { return cmp.Compare(a.Wave, b.Wave) })
 	for _, step := range writes {
-		if step.Wave = max(step.Wave, waveOrdinary); step.Wave <= current {
+		if step.Wave <= current {
 			out.Now = append(out.Now, step)
 		} else {
 			out.Later = append(out.Later, step)
@@ -145,24 +163,16 @@ func (s *Set) schedule(out *Cascade, owner *object.Object, steps []Step, doomed 
 	}
 }
 
-// awaitedSince says when the wait for a child began. No clock runs on a child
-// that only Belay's own finalizer keeps: a hold has no timeout.
-func awaitedSince(child *object.Object, c object.Cluster) time.Time {
-	if child.Terminating() {
-		if len(child.Finalizers) == 1 && child.Finalizers[0] == v1alpha1.FinalizerChild && !object.IsContainer(child.Kind) {
-			return time.Time{}
-		}
-		return child.Deleted
-	}
-	if ns := c.Cached(object.Mark{Ref: object.NamespaceRef(child.Namespace)}); ns != nil {
-		return ns.Deleted
-	}
-	return time.Time{}
+// leftToKubernetes says whether only the control plane's finalizers keep a deleted child. They need nothing
+// that a later wave removes, and may be waiting for the owner to go, as a claim does for a StatefulSet's Pod.
+func leftToKubernetes(child *object.Object) bool {
+	return child.Terminating() && !object.IsContainer(child.Kind) && len(child.Finalizers) > 0 &&
+		!slices.ContainsFunc(child.Finalizers, func(name string) bool { return !object.ControlPlaneFinalizer(name) })
 }
 
-// above lists the objects whose deletion waits for this one's: its namespace, its CRD and its owners, and theirs.
-func (s *Set) above(o *object.Object, c object.Cluster) map[object.Ref]bool {
-	above, seen := map[object.Ref]bool{}, map[types.UID]bool{o.UID: true}
+// waitingFor lists the objects whose deletion waits for this one's: its namespace, its CRD and its owners, and theirs.
+func (s *Set) waitingFor(o *object.Object, c object.Cluster) map[object.Ref]bool {
+	waiting, seen := map[object.Ref]bool{}, map[types.UID]bool{o.UID: true}
 	for queue := []*object.Object{o}; len(queue) > 0; queue = queue[1:] {
 		marks := []object.Mark{{Ref: object.NamespaceRef(queue[0].Namespace)}, {Ref: object.DefinitionOf(s.kinds, queue[0].Kind)}}
 		stored, _ := ReadBinding(queue[0])
@@ -173,19 +183,9 @@ func (s *Set) above(o *object.Object, c object.Cluster) map[object.Ref]bool {
 		}
 		for _, mark := range marks {
 			if next := c.Cached(mark); next.Terminating() && !seen[next.UID] {
-				seen[next.UID], above[next.Ref], queue = true, true, append(queue, next)
+				seen[next.UID], waiting[next.Ref], queue = true, true, append(queue, next)
 			}
 		}
 	}
-	return above
-}
-
-func (s *Set) timeout(claim Claim) time.Duration {
-	var longest time.Duration
-	for _, name := range claim.Policies {
-		if p := s.Policy(name); p != nil {
-			longest = max(longest, p.timeout)
-		}
-	}
-	return longest
+	return waiting
 }

@@ -7,73 +7,16 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"belay.dev/belay/policy/internal/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
-
-// Action is what becomes of a child.
-type Action int
-
-// The actions.
-const (
-	// Stay: the child remains, with the metadata and keys that the decision gives it.
-	Stay Action = iota
-	// Delete: write the decision's metadata, if it changed, then delete the child.
-	Delete
-	// Await: the child would be deleted, and its deletion has already begun.
-	Await
-	// Leave: the child would be deleted, and its namespace's teardown will do that.
-	Leave
-)
-
-// Circumstances is what a decision depends on beside the cluster.
-type Circumstances struct {
-	Now time.Time
-	// Prune lists the owners whose lapsed claims on this child may end now.
-	Prune []types.UID
-	// PrunedBefore lists the owners for which an earlier object of this name was pruned.
-	PrunedBefore []types.UID
-	// Asked says that a person asked for this child's deletion, so claims whose
-	// owners are confirmed absent end without a grace period.
-	Asked bool
-}
-
-// Decision says what should happen to one child, and why.
-type Decision struct {
-	Action Action
-	// Want is the child's metadata as it should be; Changed says that it differs.
-	Want    *object.Object
-	Changed bool
-	// Keys lists the keys to remove from a shared child's data and binaryData.
-	Keys []string
-	// Claims are the child's claims after the decision. If it goes, they are as before it.
-	Claims []Claim
-	// Departing lists the owners whose deletion has begun, and whose claims were open until now.
-	Departing []types.UID
-	// Deferred lists those of them that must be gone before their claims end.
-	Deferred []types.UID
-	// Lapses lists the claims that a prune may end.
-	Lapses []Lapse
-	// Pruned says that a prune or a person's request, not an owner's deletion, ended a claim.
-	Pruned bool
-	// Spared says that the child outlives a claim that ended, for the Reason given.
-	Spared bool
-	// Held says that the child's finalizer waits for its owner's other finalizers.
-	Held   bool
-	Reason string
-	// Problems lists what can't be read or evaluated, and Policies the policies that it concerns.
-	Problems []string
-	Policies []string
-}
 
 // Decide says what happens to a child. An error means that some question went
 // unanswered and Decide should be asked again; the decision is safe even so.
 func (s *Set) Decide(child *object.Object, c object.Cluster, when Circumstances) (Decision, error) {
 	out, err := s.decide(child, c, when)
 	if child.Terminating() || out.Action == Delete {
-		// Nothing is stamped on an object that is going, and its finalizer never waits for an unrelated answer.
+		// An object that is going gets no new stamps. It only loses its finalizer, even if the rest of the decision failed.
 		var holdErr error
 		if child.HasFinalizer(v1alpha1.FinalizerChild) {
 			out.Held, holdErr = s.holdsChild(child, c)
@@ -97,173 +40,203 @@ func (s *Set) decide(child *object.Object, c object.Cluster, when Circumstances)
 	if len(s.byChild[child.Kind]) > 0 && !s.InForce(child.Kind) && slices.ContainsFunc(s.byChild[child.Kind], s.enforces) {
 		return unchanged, nil
 	}
-	f, err := s.gather(s.moveMisread(child, c), c)
+	cc, err := s.gather(s.moveMisread(child, c), c)
 	if err != nil {
 		return unchanged, err
 	}
-	if storedErr != nil && len(f.concerned()) > 0 {
-		return Decision{Want: child, Problems: []string{storedErr.Error()}, Policies: f.concerned()}, nil
+	if storedErr != nil && len(cc.concerned()) > 0 {
+		return Decision{Want: child, Problems: []string{storedErr.Error()}, Policies: cc.concerned()}, nil
 	}
-	if stored.issuedFor(child) {
-		f.recall(stored)
-	} else {
-		f.markCopies(stored)
-	}
-	if len(f.ties) == 0 && len(f.unreadable) == 0 && !child.Stamped() {
+	cc.borrowed = !hasOwnBinding(child)
+	cc.recall(stored, child)
+	if len(cc.states) == 0 && len(cc.unreadable) == 0 && !child.Stamped() {
 		return unchanged, nil
 	}
-	if f.unstampable() {
-		return Decision{Want: stamp(child, f.careful(), false), Problems: f.unreadable, Policies: f.concerned()}, nil
+	if cc.unstampable() {
+		return Decision{Want: cc.stamped(cc.careful(), false), Problems: cc.unreadable, Policies: cc.concerned()}, nil
 	}
-	d := &evaluation{childClaims: f, Circumstances: when, problems: f.unreadable}
-	return d.conclude(unchanged)
+	e := &evaluation{childClaims: cc, Circumstances: when, problems: cc.unreadable}
+	return e.conclude(unchanged)
 }
 
-func (d *evaluation) conclude(unchanged Decision) (Decision, error) {
-	var errs []error
-	for _, t := range d.ties {
-		if t.mark.UID == "" || t.stored {
-			errs = append(errs, d.admitOwner(t))
-		}
-		errs = append(errs, d.observe(t, false))
-	}
-	out := Decision{}
-	ending := d.ending()
-	if len(ending) > 0 && d.keeper() == "" {
-		// A claim that ended earlier comes back with its owner, which the cache may not show yet.
-		for _, t := range d.ties {
-			if !t.ending && t.marked {
-				errs = append(errs, d.observe(t, true))
-			}
-		}
-	}
-	for _, t := range d.ties {
-		if t.departing && d.enforced(t) {
-			out.Departing = append(out.Departing, t.UID)
-		}
-		if t.deferred {
-			out.Deferred = append(out.Deferred, t.UID)
-		}
-		if t.doubt != nil {
-			d.problems = append(d.problems, t.doubt.Error())
-		}
-	}
+// conclude observes every claim, and then says whether the child goes or stays. Unchanged is the answer if that can't be told.
+func (e *evaluation) conclude(unchanged Decision) (Decision, error) {
+	observeErr := e.observeAll()
+	out, ending := e.findings(), e.ending()
 	unchanged.Departing = out.Departing
-	out.Lapses, out.Problems, out.Policies = d.lapses, d.problems, d.concerned()
-	out.Pruned = slices.ContainsFunc(ending, func(t *claimState) bool { return t.pruning })
 	if len(ending) > 0 {
-		keeper := d.keeper()
-		if keeper == "" {
-			var err error
-			if err = errors.Join(errs...); err == nil {
-				keeper, err = d.keeperInside()
+		out.Pruned = slices.ContainsFunc(ending, func(cs *claimState) bool { return cs.outcome == endsByPrune })
+		if out.Reason = e.keepReason(); out.Reason == "" {
+			err := observeErr
+			if err == nil {
+				out.Reason, err = e.keepReasonInside()
 			}
 			if err != nil {
 				return unchanged, err
 			}
 		}
-		if keeper == "" {
-			out.Action, out.Reason, out.Want, out.Claims = d.departure(), ending[0].cause(), d.child, d.claims()
-			if out.Action == Leave {
-				out.Want = unchanged.Want
-			}
-			return out, nil
+		if out.Reason == "" {
+			return e.goes(out, ending, unchanged), nil
 		}
-		out.Spared, out.Reason = true, keeper
+		out.Spared = true
 	}
-	if i := slices.IndexFunc(d.ties, func(t *claimState) bool { return t.departing && t.State == Kept }); i >= 0 && !out.Spared {
-		out.Spared, out.Reason = true, d.ties[i].keeps()
+	out, err := e.stays(out, unchanged)
+	return out, errors.Join(err, observeErr)
+}
+
+func (e *evaluation) observeAll() error {
+	var errs []error
+	for _, cs := range e.states {
+		if cs.mark.UID == "" || cs.stored {
+			errs = append(errs, e.admitOwner(cs))
+		}
+		errs = append(errs, e.observe(cs, false))
+	}
+	if len(e.ending()) > 0 && e.keepReason() == "" {
+		// A claim that ended earlier comes back with its owner, which the cache may not show yet.
+		for _, cs := range e.states {
+			if !cs.ending() && cs.marked() {
+				errs = append(errs, e.observe(cs, true))
+			}
+		}
+	}
+	for _, cs := range e.states {
+		e.leaveBehind(cs)
+		e.timePending(cs)
+	}
+	return errors.Join(append(errs, e.offerPendingPrune())...)
+}
+
+// findings starts a decision with what holds whether the child goes or stays.
+func (e *evaluation) findings() Decision {
+	out, dated := Decision{Lapses: e.candidates, Policies: e.concerned()}, true
+	for _, cs := range e.states {
+		if cs.ownerDeleted() && e.enforced(cs) {
+			out.Departing = append(out.Departing, cs.UID)
+		}
+		if cs.outcome == afterOwner {
+			out.Deferred, dated = append(out.Deferred, cs.UID), dated && !cs.due.IsZero()
+		}
+		if cs.doubt != nil {
+			e.problems = append(e.problems, cs.doubt.Error())
+		}
+		out.Due = later(out.Due, cs.due)
+	}
+	if out.Problems = e.problems; !dated {
+		out.Due = time.Time{}
+	}
+	return out
+}
+
+// goes completes the decision about a child that nothing keeps.
+func (e *evaluation) goes(out Decision, ending []*claimState, unchanged Decision) Decision {
+	out.first = slices.ContainsFunc(ending, func(cs *claimState) bool {
+		return !e.some(cs, func(p *Policy) bool { return p.Spec.Order != v1alpha1.OrderFirst })
+	})
+	out.Action, out.Reason, out.Want, out.Claims = e.removal(out.first), ending[0].cause(), e.child, e.claims()
+	out.Cause = ending[0].Claim
+	out.Cause.Policies = e.policyNames(ending[0])
+	if out.Action == Leave {
+		out.Want = unchanged.Want
+	}
+	return out
+}
+
+// stays completes the decision about a child that remains, with the claims that end now recorded as over.
+func (e *evaluation) stays(out, unchanged Decision) (Decision, error) {
+	if i := slices.IndexFunc(e.states, func(cs *claimState) bool { return cs.ownerDeleted() && (cs.State == Kept || cs.Final) }); i >= 0 && !out.Spared {
+		out.Spared, out.Reason = true, e.states[i].keeps()
 	}
 	var err error
-	if out.Keys, err = d.departedKeys(); err != nil {
+	if out.Keys, err = e.departedKeys(); err != nil {
 		return unchanged, err
 	}
-	out.Problems = d.problems
-	d.endClaims()
-	out.Claims = d.claims()
-	if out.Want = stamp(d.child, out.Claims, d.wantsFinalizer()); !fits(out.Want) {
+	e.endClaims()
+	out.Problems, out.Claims = e.problems, e.claims()
+	if out.Want = e.stamped(out.Claims, e.wantsFinalizer()); !fits(out.Want) {
 		return Decision{Want: unchanged.Want, Problems: []string{tooLarge}, Policies: out.Policies}, nil
 	}
-	return out, errors.Join(errs...)
+	return out, nil
 }
 
 // ending lists the claims whose end could take the child along. One whose mark
 // is gone can't: whoever removed the mark took the child out of its reach.
-func (d *evaluation) ending() []*claimState {
-	return slices.DeleteFunc(slices.Clone(d.ties), func(t *claimState) bool { return !t.ending || !t.marked || !d.enforced(t) })
+func (e *evaluation) ending() []*claimState {
+	return slices.DeleteFunc(slices.Clone(e.states), func(cs *claimState) bool { return !cs.ending() || !cs.marked() || !e.enforced(cs) })
 }
 
-// departure says how a child that nothing keeps goes.
-func (d *evaluation) departure() Action {
+// removal says how a child that nothing keeps goes.
+func (e *evaluation) removal(first bool) Action {
 	switch {
-	case d.child.Terminating():
+	case e.child.Terminating():
 		return Await
-	case d.inTerminatingNamespace():
+	case e.inTerminatingNamespace() && !first:
 		return Leave
 	}
 	return Delete
 }
 
-func (d *evaluation) inTerminatingNamespace() bool {
-	return d.child.Namespace != "" && d.cluster.Cached(object.Mark{Ref: object.NamespaceRef(d.child.Namespace)}).Terminating()
+func (e *evaluation) inTerminatingNamespace() bool {
+	return e.child.Namespace != "" && e.cluster.Cached(object.Mark{Ref: object.NamespaceRef(e.child.Namespace)}).Terminating()
 }
 
 // endClaims records the claims that end on a child that stays.
-func (d *evaluation) endClaims() {
-	outlives := slices.ContainsFunc(d.ties, func(t *claimState) bool { return t.marked && !t.native && !t.ending && t.State != Ended })
-	open := slices.ContainsFunc(d.ties, func(t *claimState) bool { return t.marked && !t.ending && t.State != Ended })
-	d.ties = slices.DeleteFunc(d.ties, func(t *claimState) bool {
+func (e *evaluation) endClaims() {
+	// The collector would delete a child whose last reference goes, though a written mark still claims it.
+	claimed := slices.ContainsFunc(e.states, func(cs *claimState) bool { return cs.origin == writtenMark && !cs.ending() && cs.State != Ended })
+	open := slices.ContainsFunc(e.states, func(cs *claimState) bool { return cs.marked() && !cs.ending() && cs.State != Ended })
+	e.states = slices.DeleteFunc(e.states, func(cs *claimState) bool {
 		switch {
-		case !t.ending || t.State == Pending:
-		case t.pruning && t.State.Binds():
-			t.end(Pruned)
+		case !cs.ending() || cs.State == Pending:
+		case cs.outcome == endsByPrune && cs.State.Binds():
+			cs.on(unwanted)
 		default:
-			t.end(Ended)
-			if t.keepIfFailed && open {
-				// It is never asked again, and must not count as false when the other claims end.
-				t.end(Kept)
+			cs.on(outlived)
+			if errors.As(cs.doubt, &keepIfFailure{}) && open {
+				// keepIf is never evaluated again, and its failure must not count as false when the other claims end.
+				cs.on(askedToStay)
 			}
-			if t.native && outlives {
-				d.dropReference(t)
+			if cs.origin == ownerReference && claimed {
+				e.dropReference(cs)
 			}
 		}
-		return !t.marked && !t.State.Binds() && t.State != Kept
+		return !cs.marked() && !cs.State.Binds() && cs.State != Kept
 	})
 }
 
 // dropReference takes a departed owner's reference off a child that stays. The
 // collector knows nothing of the other claims, and would delete it with this owner.
-func (d *evaluation) dropReference(t *claimState) {
-	d.child = object.WithoutReference(d.child, t.UID)
+func (e *evaluation) dropReference(cs *claimState) {
+	e.child = object.WithoutReference(e.child, cs.UID)
 	// A policy that reads the same UID from a label or an annotation still finds its mark.
-	others := slices.DeleteFunc(slices.Clone(t.policies), func(p *Policy) bool { return p.references })
-	if t.marked = len(others) > 0; t.marked {
-		t.policies = others
+	cs.origin = bindingOnly
+	if others := slices.DeleteFunc(slices.Clone(cs.policies), func(p *Policy) bool { return p.references }); len(others) > 0 {
+		cs.policies, cs.origin = others, writtenMark
 	}
 }
 
-func (t *claimState) cause() string {
+func (cs *claimState) cause() string {
 	switch {
-	case !t.pruning:
-		return fmt.Sprintf("its owner %s is deleted", t.Owner)
-	case t.State.Binds():
-		return fmt.Sprintf("keepWhile is false for its owner %s", t.Owner)
-	case t.Undefined:
-		return fmt.Sprintf("its owner %s went with its CRD", t.Owner)
+	case cs.outcome != endsByPrune:
+		return fmt.Sprintf("its owner %s is deleted", cs.Owner)
+	case cs.State.Binds():
+		return fmt.Sprintf("keepWhile is false for its owner %s", cs.Owner)
+	case cs.Undefined:
+		return fmt.Sprintf("its owner %s went with its CRD", cs.Owner)
 	}
-	return fmt.Sprintf("its owner %s doesn't exist", object.Mark{Ref: t.Owner, UID: t.UID})
+	return fmt.Sprintf("its owner %s doesn't exist", object.Mark{Ref: cs.Owner, UID: cs.UID})
 }
 
-// concerned names the enforcing policies of the child's ties or, with none, those that read its marks.
-func (f *childClaims) concerned() []string {
+// concerned names the enforcing policies of the child's claims or, with none, those that read its marks.
+func (cc *childClaims) concerned() []string {
 	var names []string
-	for _, t := range f.ties {
-		names = append(names, f.policyNames(t)...)
+	for _, cs := range cc.states {
+		names = append(names, cc.policyNames(cs)...)
 	}
-	for _, p := range f.set.byChild[f.child.Kind] {
-		if len(f.unreadable) > 0 && f.set.enforces(p) && p.selects(f.child) {
-			_, _, err := f.set.sourceMark(p, f.child)
-			if inside, _ := f.inChildNamespaces(p); inside && (err != nil || p.readsDefaultMark()) {
+	for _, p := range cc.set.byChild[cc.child.Kind] {
+		if len(cc.unreadable) > 0 && cc.set.enforces(p) && p.selects(cc.child) {
+			_, _, err := cc.set.sourceMark(p, cc.child)
+			if inside, _ := cc.inChildNamespaces(p); inside && (err != nil || p.readsDefaultMark()) {
 				names = append(names, p.Name)
 			}
 		}

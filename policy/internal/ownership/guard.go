@@ -74,12 +74,30 @@ func (s *Set) forgesBinding(old, child *object.Object, c object.Cluster) bool {
 	if binding == old.Annotations[v1alpha1.AnnotationBindings] {
 		return false
 	}
+	// A copy follows its source's binding, and stays a copy.
+	if CarriesCopy(old) && CarriesCopy(child) && slices.Equal(s.copiedIn(old, c), s.copiedIn(child, c)) {
+		return false
+	}
 	issued, _ := s.Admit(old, child, c)
 	stored, err := ReadBinding(old)
 	// A dropped binding is issued again, unless it was all that said that the child stays.
 	irreplaceable := err != nil || !stored.issuedFor(old) && len(stored.Claims) > 0 ||
 		slices.ContainsFunc(stored.Claims, func(claim Claim) bool { return claim.State == Kept || claim.State == Copied })
 	return (ok || irreplaceable) && (err != nil || issued == child || issued.Annotations[v1alpha1.AnnotationBindings] != binding)
+}
+
+// copiedIn lists the marks of an object that the binding of another, which it carries, shows to be copies.
+func (s *Set) copiedIn(o *object.Object, c object.Cluster) (marks []object.Mark) {
+	cc, _ := s.gather(o, c)
+	foreign, _ := ReadBinding(o)
+	copied := copiedMarks(foreign)
+	for _, cs := range cc.states {
+		if copied.has(cs.mark) {
+			marks = append(marks, cs.mark)
+		}
+	}
+	slices.SortFunc(marks, func(a, b object.Mark) int { return cmp.Compare(a.String(), b.String()) })
+	return marks
 }
 
 // mayClaim says whether the policy selects the object and finds a mark on it.

@@ -71,13 +71,13 @@ func (s *Set) scopeOf(p *Policy, e *expr.Expression, child, owner *object.Object
 func result(p *Policy, e *expr.Expression, in expr.Scope, c object.Cluster) (string, error) {
 	if e == p.sharedKeys {
 		keys, err := e.Strings(c, in)
-		return outcome(fmt.Sprintf("%q", slices.Sorted(slices.Values(keys))), err)
+		return valueOrFailure(fmt.Sprintf("%q", slices.Sorted(slices.Values(keys))), err)
 	}
 	holds, err := e.Bool(c, in)
-	return outcome(fmt.Sprint(holds), err)
+	return valueOrFailure(fmt.Sprint(holds), err)
 }
 
-func outcome(value string, err error) (string, error) {
+func valueOrFailure(value string, err error) (string, error) {
 	if expr.Failed(err) {
 		return "failed", nil
 	}

@@ -1,287 +1,130 @@
 package ownership
 
 import (
-	"cmp"
 	"errors"
 	"slices"
-	"time"
 
-	"belay.dev/belay/policy/internal/expr"
 	"belay.dev/belay/policy/internal/object"
-	"belay.dev/belay/policy/v1alpha1"
 )
-
-// afterOwnerDelay gives a dispatcher time to notice that the owner has gone, under deleteChildren: AfterOwner.
-const afterOwnerDelay = 5 * time.Second
 
 // evaluation is one run of Decide.
 type evaluation struct {
 	*childClaims
 	Circumstances
-	lapses   []Lapse
-	problems []string
+	candidates []PruneCandidate
+	problems   []string
 }
 
-// observe brings a tie up to date with its owner. With confirm it trusts no
-// cache. On an error the tie keeps its child.
-func (d *evaluation) observe(t *claimState, confirm bool) error {
-	if !d.enforced(t) || t.State == Copied || t.State == Kept {
+// observe brings a claim up to date with its owner. With confirm it trusts no
+// cache. On an error the claim keeps its child.
+func (e *evaluation) observe(cs *claimState, confirm bool) error {
+	if !e.enforced(cs) || cs.State.permanent() {
 		return nil
 	}
-	if t.State == Pending {
-		return d.observePending(t)
+	if cs.State == Pending {
+		return e.observePending(cs)
 	}
-	own := object.Mark{Ref: t.Owner, UID: t.UID}
-	cached, departure := d.cluster.Cached(own), d.cluster.Departure(own)
-	confirm = confirm || d.Asked || slices.Contains(d.Prune, t.UID)
-	if !confirm {
-		if t.marked && cached != nil && !cached.Terminating() && t.State != Orphaned && t.State != Ended {
-			t.owner = cached
-			return d.observeLiving(t, false)
+	own := object.Mark{Ref: cs.Owner, UID: cs.UID}
+	cached, tombstone := e.cluster.Cached(own), e.cluster.Departure(own)
+	if !confirm && !e.Asked && !slices.Contains(e.Prune, cs.UID) {
+		if cs.marked() && cached != nil && !cached.Terminating() && cs.State != Orphaned && cs.State != Ended && cs.State != Scheduled {
+			cs.owner = cached
+			return e.observeLiving(cs, false)
 		}
-		if d.settled(t, cached, departure) {
-			d.observeOrphaned(t, false)
+		if e.stillGone(cs, cached, tombstone) {
+			e.observeOrphaned(cs, false)
 			return nil
 		}
 	}
-	live, err := d.cluster.Read(own)
-	served := !errors.Is(err, object.ErrNotServed)
-	if err != nil && served {
+	live, err := e.cluster.Read(own)
+	seen := sighting{cached: cached, tombstone: tombstone, served: !errors.Is(err, object.ErrNotServed)}
+	if err != nil && seen.served {
 		return err
-	}
-	if live != nil && live.UID != t.UID {
-		if !t.names(live) {
-			live = nil
-		} else {
-			// The mark is the truth, and it names this successor.
-			t.bind(live)
-			cached, departure = d.cluster.Cached(object.Mark{Ref: t.Owner, UID: t.UID}), nil
-		}
-	}
-	if departure == nil && cached.Terminating() {
-		departure = &object.Tombstone{Object: cached}
 	}
 	switch {
-	case live != nil && !live.Terminating():
-		if t.owner = live; t.State == Orphaned || t.State == Ended {
-			t.bind(live)
-		}
-		return d.observeLiving(t, true)
-	case t.State == Ended:
-		t.ending, t.pruning = d.Asked && served, d.Asked
-		return nil
-	case t.State == Orphaned && t.Undefined:
-		return d.observeUndefined(t, live, served)
-	case live != nil:
-		return d.observeDeparting(t, live, departure, false)
-	case !served:
-		return d.observeUnserved(t, departure)
-	case departure != nil && !d.postdates(departure):
-		return d.observeDeparting(t, departure.Object, departure, true)
-	case cached != nil:
-		// The cache is about to see the deletion, and with it whether the children were to be kept.
-		return nil
-	}
-	return d.observeVanished(t)
-}
-
-// settled says whether nothing has happened to an owner that was already gone.
-func (d *evaluation) settled(t *claimState, cached *object.Object, departure *object.Tombstone) bool {
-	if t.State != Ended && t.State != Orphaned {
-		return false
-	}
-	if named := d.cluster.Cached(t.mark); named != nil && (named.UID != t.UID || !named.Terminating()) {
-		return false
-	}
-	return t.State == Ended || t.Undefined || cached == nil && (departure == nil || d.postdates(departure))
-}
-
-// postdates says whether the child was created after its owner had gone, so that its stamps come from a backup.
-func (d *evaluation) postdates(departure *object.Tombstone) bool {
-	return !departure.At.IsZero() && d.child.Created.After(departure.At)
-}
-
-func (d *evaluation) observePending(t *claimState) error {
-	if t.doubt != nil {
-		return nil
-	}
-	// A UID can mean no other owner, so its seen deletion counts even if the child came late.
-	if departure := d.cluster.Departure(t.mark); departure != nil && (t.mark.UID != "" || d.set.audit) && !d.postdates(departure) && d.cluster.Cached(t.mark) == nil {
-		t.bind(departure.Object)
-		return d.observe(t, true)
-	}
-	cached := d.cluster.Cached(t.mark)
-	if cached == nil && !d.Asked {
-		return nil
-	}
-	mark := t.mark
-	if cached != nil {
-		mark.Ref = cached.Ref
-	}
-	// A stale cache must not bind a child to an owner that had gone before it came.
-	live, err := d.cluster.Read(mark)
-	switch {
-	case errors.Is(err, object.ErrNotServed):
-		return nil
-	case err != nil:
-		return err
-	case !t.names(live):
-		if err := d.admitOwner(t); err != nil || !d.Asked {
-			return err
-		}
-		keep, err := d.keepIf(t, nil)
-		t.ending, t.pruning = !keep && err == nil, true
-		return err
-	}
-	t.bind(live)
-	if live.Terminating() {
-		return d.observe(t, true)
-	}
-	return d.observeLiving(t, false)
-}
-
-// observeDeparting handles an owner whose deletion was seen, and confirmed by a live read.
-func (d *evaluation) observeDeparting(t *claimState, owner *object.Object, departure *object.Tombstone, gone bool) error {
-	t.owner, t.departing = owner, true
-	if err := d.admitOwner(t); err != nil || !d.enforced(t) {
-		return err
-	}
-	if owner.Orphaning || departure != nil && departure.Object.Orphaning {
-		t.end(Kept)
-		return nil
-	}
-	definition, custom, err := d.cluster.Definition(t.Owner.Kind)
-	if err != nil {
-		return err
-	}
-	// Deleting a CRD deletes its objects just as a user would; only the CRD itself tells.
-	if custom && (definition == nil ||
-		definition.Terminating() && (!owner.Terminating() || !owner.Deleted.Before(definition.Deleted)) ||
-		gone && departure.Definition != "" && departure.Definition != definition.UID ||
-		gone && definition.Created.After(owner.Created)) {
-		d.orphan(t, true)
-		return nil
-	}
-	if t.State == Pruned {
-		t.end(Ended)
-		return nil
-	}
-	if t.State == Orphaned {
-		t.bind(owner)
-	}
-	waits := d.some(t, func(spec *v1alpha1.OwnershipPolicySpec) bool {
-		return spec.DeleteChildren != v1alpha1.DeleteImmediately
-	})
-	if !gone && waits && len(owner.OtherFinalizers()) > 0 {
-		return nil
-	}
-	keep, err := d.keepIf(t, owner)
-	if keep {
-		t.end(Kept)
-	}
-	t.ending = !keep && err == nil
-	late := d.some(t, func(spec *v1alpha1.OwnershipPolicySpec) bool { return spec.DeleteChildren == v1alpha1.DeleteAfterOwner })
-	if t.ending && late && (!gone || departure.At.IsZero() || d.Now.Before(departure.At.Add(afterOwnerDelay))) {
-		t.ending, t.deferred = false, true
-	}
-	return err
-}
-
-// observeUnserved handles an owner whose kind is not served, which says nothing unless its CRD has gone.
-func (d *evaluation) observeUnserved(t *claimState, departure *object.Tombstone) error {
-	definition, custom, err := d.cluster.Definition(t.Owner.Kind)
-	switch {
-	case err != nil || !custom || definition != nil && !definition.Terminating():
-	case departure != nil && departure.Object.Orphaning:
-		t.end(Kept)
+	case live == nil || live.UID == cs.UID:
+		seen.live = live
+	case cs.names(live):
+		// The mark is the truth, and it names this successor.
+		cs.bind(live)
+		seen = sighting{live: live, cached: e.cluster.Cached(object.Mark{Ref: cs.Owner, UID: cs.UID}), served: true}
 	default:
-		d.orphan(t, true)
+		seen.namesake = true
 	}
-	return err
+	if seen.live == nil || seen.live.Terminating() {
+		return e.observeGoing(cs, seen)
+	}
+	if cs.owner = seen.live; cs.State == Orphaned || cs.State == Ended || cs.State == Scheduled {
+		cs.bind(seen.live)
+	}
+	return e.observeLiving(cs, true)
 }
 
-// observeVanished handles an owner that is gone without its deletion having been seen.
-func (d *evaluation) observeVanished(t *claimState) error {
-	switch t.State {
-	case Pruned:
-		t.end(Ended)
-	case Orphaned:
-		d.observeOrphaned(t, true)
-		return d.spareOrphan(t)
-	default:
-		definition, custom, err := d.cluster.Definition(t.Owner.Kind)
-		if err != nil {
-			return err
-		}
-		d.orphan(t, custom && (definition == nil || definition.Terminating() || definition.Created.After(d.child.Created)))
-		if d.Asked {
-			d.observeOrphaned(t, true)
-			return d.spareOrphan(t)
-		}
+// sighting is all that is known of one owner, by its UID.
+type sighting struct {
+	// live is what the API server has, and cached what the cache has. Either may be nil.
+	live, cached *object.Object
+	tombstone    *object.Tombstone
+	// served is false if the owner's kind is not served, so that nothing could be read.
+	served bool
+	// namesake says that another object has the owner's name now, and that the mark doesn't mean it.
+	namesake bool
+}
+
+// last returns the last state in which the cache showed the owner's deletion, or nil if it hasn't shown that.
+func (s sighting) last() *object.Object {
+	switch {
+	case s.tombstone != nil:
+		return s.tombstone.Object
+	case s.cached.Terminating():
+		return s.cached
 	}
 	return nil
 }
 
-// observeUndefined confirms that an owner which went with its CRD has not come back.
-func (d *evaluation) observeUndefined(t *claimState, live *object.Object, served bool) error {
-	absent := live == nil && served
-	if !absent {
-		definition, _, err := d.cluster.Definition(t.Owner.Kind)
-		if err != nil {
-			return err
-		}
-		absent = definition == nil || definition.Terminating()
-	}
-	d.observeOrphaned(t, absent)
-	return d.spareOrphan(t)
+// orphaning says whether the owner was seen to be deleted with --cascade=orphan.
+func (s sighting) orphaning() bool {
+	return s.live != nil && s.live.Orphaning || s.last() != nil && s.last().Orphaning
 }
 
-func (d *evaluation) orphan(t *claimState, undefined bool) {
-	t.end(Orphaned)
-	// Rounded up, so that a grace period is never cut short.
-	t.Since, t.Undefined = d.Now.UTC().Truncate(time.Second).Add(time.Second), undefined
+// stillGone says whether the cache has nothing new on an owner that had already gone, so that no read is needed.
+func (e *evaluation) stillGone(cs *claimState, cached *object.Object, tombstone *object.Tombstone) bool {
+	if cs.State != Ended && cs.State != Orphaned {
+		return false
+	}
+	if named := e.cluster.Cached(cs.mark); named != nil && (named.UID != cs.UID || !named.Terminating()) {
+		return false
+	}
+	return cs.State == Ended || cs.Undefined || cached == nil && (cs.Final || tombstone == nil || e.cameAfter(tombstone))
 }
 
-// end moves a claim to a state in which it no longer binds.
-func (t *claimState) end(state State) {
-	t.Claim = Claim{Policies: t.Policies, Owner: t.Owner, UID: t.UID, State: state}
-}
-
-// keepIf asks every policy of the tie whether the child should outlive the
-// claim. An expression that fails casts doubt on the tie.
-func (d *evaluation) keepIf(t *claimState, owner *object.Object) (bool, error) {
-	for _, p := range t.policies {
-		if p.keepIf == nil {
-			continue
-		}
-		in, err := d.scope(p.keepIf, owner, true)
-		if err == nil && p.keepIf.Reads(expr.Related) {
-			in.Related, err = d.related(p)
-		}
-		keep := false
-		if err == nil {
-			keep, err = p.keepIf.Bool(d.cluster, in)
-		}
-		if expr.Failed(err) {
-			t.doubt, t.keepIfFailed = cmp.Or(t.doubt, policyError(p, err)), true
-		} else if keep || err != nil {
-			return keep, err
-		}
+// observeLiving applies keepWhile to a claim whose owner lives.
+func (e *evaluation) observeLiving(cs *claimState, confirmed bool) error {
+	if !cs.marked() {
+		cs.policies = nil
+		return nil
 	}
-	return false, nil
-}
-
-func (d *evaluation) related(p *Policy) (*object.Object, error) {
-	ref, ok, err := d.set.follow(p.related, d.child)
-	if err != nil {
-		return nil, expr.Failure(err)
+	if err := e.admitOwner(cs); err != nil || !e.enforced(cs) {
+		return err
 	}
-	if !ok {
-		return nil, nil
+	dropped, err := e.unwanted(cs, confirmed)
+	switch {
+	case err != nil || cs.doubt != nil:
+		return err
+	case !dropped:
+		cs.bind(cs.owner)
+		return nil
+	case cs.State == Pruned:
+		return nil
+	case cs.State == Bound && slices.Contains(e.PrunedBefore, cs.UID):
+		cs.on(recreated)
 	}
-	related, err := d.cluster.Read(object.Mark{Ref: ref})
-	if errors.Is(err, object.ErrNotServed) {
-		return nil, expr.Failure(err)
+	if cs.State == Contested && e.stillContested(cs) {
+		return nil
 	}
-	return related, err
+	if keep, err := e.keepIf(cs, cs.owner); keep || err != nil {
+		return err
+	}
+	e.offerPrune(cs, PruneCandidate{}, confirmed)
+	return nil
 }

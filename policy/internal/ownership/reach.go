@@ -20,13 +20,18 @@ type Reach struct {
 	Namespaces int
 	// Partial says that there may be more: time ran out, or a question went unanswered.
 	Partial bool
+	// Limited has, for each policy with a cascadeLimit, the children that count against it:
+	// its own, and their children in turn, whatever the policy of those.
+	Limited map[string][]*object.Object
 }
 
-// Reach forecasts the deletion of an owner that lives, and stops early when the context ends.
+// Reach forecasts what goes with an owner, whether or not its deletion has begun. It stops early when the context ends.
 func (s *Set) Reach(ctx context.Context, owner *object.Object, c object.Cluster, index Index, now time.Time) Reach {
 	var reach Reach
 	after := &aftermath{Cluster: c, gone: map[types.UID]*object.Tombstone{}, read: map[object.Mark]*object.Object{}, now: now}
 	counted, namespaces := map[types.UID]bool{owner.UID: true}, map[string]bool{}
+	// limits names the policies with a cascadeLimit on the way down to each object.
+	limits := map[types.UID][]string{}
 	// By then every delay has passed.
 	later := Circumstances{Now: now.AddDate(100, 0, 0)}
 	for queue := after.remove(owner, index); len(queue) > 0; queue = queue[1:] {
@@ -40,7 +45,18 @@ func (s *Set) Reach(ctx context.Context, owner *object.Object, c object.Cluster,
 				return reach
 			}
 			d, err := s.Decide(child, after, later)
-			if reach.Partial = reach.Partial || err != nil; d.Action == Stay || !slices.Contains(d.Departing, queue[0].UID) {
+			goes := d.Action != Stay && slices.Contains(d.Departing, queue[0].UID)
+			limited := s.withLimits(limits[queue[0].UID], d.Claims)
+			// A child that can't be decided now may be deleted once it can. One in a terminating namespace goes whatever Belay does.
+			if (goes || err != nil) && !c.Cached(object.Mark{Ref: object.NamespaceRef(child.Namespace)}).Terminating() {
+				for _, name := range limited {
+					if reach.Limited == nil {
+						reach.Limited = map[string][]*object.Object{}
+					}
+					reach.Limited[name] = append(reach.Limited[name], child)
+				}
+			}
+			if reach.Partial = reach.Partial || err != nil; !goes {
 				continue
 			}
 			counted[child.UID] = true
@@ -51,7 +67,9 @@ func (s *Set) Reach(ctx context.Context, owner *object.Object, c object.Cluster,
 				namespaces[child.Namespace] = true
 				reach.InNamespaces = len(namespaces)
 			}
-			queue = append(queue, after.remove(child, index)...)
+			for _, next := range after.remove(child, index) {
+				limits[next.UID], queue = limited, append(queue, next)
+			}
 		}
 	}
 	return reach
@@ -81,8 +99,9 @@ func (a *aftermath) remove(o *object.Object, index Index) (removed []*object.Obj
 	if o.Kind == object.KindNamespace {
 		going = append(going, index.InNamespace(o.Name)...)
 	}
-	for _, o := range going {
-		if a.gone[o.UID] == nil && !o.Terminating() {
+	for i, o := range going {
+		// An object in the namespace whose deletion has begun has a cascade of its own.
+		if a.gone[o.UID] == nil && (i == 0 || !o.Terminating()) {
 			last := *o
 			last.Deleted, last.Finalizers = a.now, []string{v1alpha1.FinalizerCascade}
 			a.gone[o.UID], removed = &object.Tombstone{Object: &last, At: a.now}, append(removed, o)

@@ -79,6 +79,12 @@ func (s *Set) Policy(name string) *Policy {
 	return s.Policies[i]
 }
 
+// hasChildKind says whether a policy of that name exists, and lists the kind among its children.
+func (s *Set) hasChildKind(name string, kind schema.GroupKind) bool {
+	p := s.Policy(name)
+	return p != nil && slices.Contains(p.ChildKinds, kind)
+}
+
 // Audited returns the set as it would be with every policy enforcing and in
 // force. Its decisions are for reports, and must never be carried out.
 func (s *Set) Audited() Set {
@@ -104,8 +110,8 @@ func (s *Set) AsOwner(kind schema.GroupKind) []*Policy { return s.byOwner[kind] 
 // policy's status records it, so Belay may write it and will find the stamps again.
 func (s *Set) InForce(kind schema.GroupKind) bool { return s.audit || s.recorded[kind] }
 
-// protected says whether the object is one that Belay never deletes.
-func (s *Set) protected(o *object.Object) bool {
+// exempt says whether the object is one that Belay never deletes.
+func (s *Set) exempt(o *object.Object) bool {
 	if o.Kind == object.KindNamespace {
 		return o.Name == metav1.NamespaceDefault || strings.HasPrefix(o.Name, "kube-") || o.Name == s.namespace
 	}
@@ -116,7 +122,7 @@ func (s *Set) protected(o *object.Object) bool {
 // RBAC would delay revocation, on a ServiceAccount would not keep it working,
 // and on a Pod would freeze its namespace's teardown.
 func (s *Set) Finalizable(o *object.Object) bool {
-	return !object.GrantsAccess(o.Kind) && o.Kind != object.KindPod && !object.Independent(o.Namespace, s.namespace) && !s.protected(o)
+	return !object.GrantsAccess(o.Kind) && o.Kind != object.KindPod && !object.Independent(o.Namespace, s.namespace) && !s.exempt(o)
 }
 
 // AddWatched adds the kinds that the policies' decisions read, with the keys that they read.
@@ -136,4 +142,9 @@ func (s *Set) AddWatched(watched object.KeysByKind) {
 			watched.Add(kind, child)
 		}
 	}
+}
+
+// atHome says whether the object is Belay's own namespace, or in it. The stamp webhook is never called there.
+func (s *Set) atHome(o *object.Object) bool {
+	return s.namespace != "" && (o.Namespace == s.namespace || o.Ref == object.NamespaceRef(s.namespace))
 }

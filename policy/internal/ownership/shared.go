@@ -11,18 +11,18 @@ import (
 
 // departedKeys lists the shared keys that go with the claims that end now: those
 // that no remaining owner yields too. If any owner's keys are unknown, all stay.
-func (d *evaluation) departedKeys() ([]string, error) {
-	if d.child.Kept() || d.set.protected(d.child) || d.child.Terminating() || len(d.unreadable) > 0 {
+func (e *evaluation) departedKeys() ([]string, error) {
+	if e.child.Kept() || e.set.exempt(e.child) || e.child.Terminating() || len(e.unreadable) > 0 {
 		return nil, nil
 	}
-	keys, err := d.sharedKeys(func(t *claimState) bool { return t.ending && t.owner != nil && d.enforced(t) && t.doubt == nil })
+	keys, err := e.sharedKeys(func(cs *claimState) bool { return cs.ending() && cs.owner != nil && e.enforced(cs) && cs.doubt == nil })
 	if err == nil && len(keys) > 0 {
 		var wanted []string
-		wanted, err = d.sharedKeys(func(t *claimState) bool { return !t.ending && t.State != Ended && t.State != Pruned })
+		wanted, err = e.sharedKeys(func(cs *claimState) bool { return !cs.ending() && !cs.State.over() })
 		keys = slices.DeleteFunc(keys, func(key string) bool { return slices.Contains(wanted, key) })
 	}
 	if expr.Failed(err) {
-		d.problems = append(d.problems, "shared keys stay: "+err.Error())
+		e.problems = append(e.problems, "shared keys stay: "+err.Error())
 		return nil, nil
 	}
 	if err != nil {
@@ -32,19 +32,19 @@ func (d *evaluation) departedKeys() ([]string, error) {
 	return slices.Compact(keys), nil
 }
 
-func (d *evaluation) sharedKeys(of func(*claimState) bool) ([]string, error) {
+func (e *evaluation) sharedKeys(of func(*claimState) bool) ([]string, error) {
 	var keys []string
-	for _, t := range d.ties {
-		for _, p := range t.policies {
-			if p.sharedKeys == nil || !of(t) {
+	for _, cs := range e.states {
+		for _, p := range cs.policies {
+			if p.sharedKeys == nil || !of(cs) {
 				continue
 			}
-			owner := t.owner
-			if !t.ending {
+			owner := cs.owner
+			if !cs.ending() {
 				// A remaining owner may have just taken the key over.
-				live, err := d.cluster.Read(object.Mark{Ref: t.Owner, UID: t.UID})
+				live, err := e.cluster.Read(object.Mark{Ref: cs.Owner, UID: cs.UID})
 				if errors.Is(err, object.ErrNotServed) {
-					return nil, expr.Failure(fmt.Errorf("%s: %w", t.mark, err))
+					return nil, expr.Failure(fmt.Errorf("%s: %w", cs.mark, err))
 				}
 				if err != nil {
 					return nil, err
@@ -53,7 +53,7 @@ func (d *evaluation) sharedKeys(of func(*claimState) bool) ([]string, error) {
 					continue
 				}
 			}
-			yielded, err := p.sharedKeys.Strings(d.cluster, expr.Scope{Child: d.child, Owner: owner})
+			yielded, err := p.sharedKeys.Strings(e.cluster, expr.Scope{Child: e.child, Owner: owner})
 			if err != nil {
 				return nil, policyError(p, err)
 			}

@@ -13,8 +13,8 @@ import (
 	"belay.dev/belay/policy"
 )
 
-// sentinel is a watch on one dependent.
-type sentinel struct {
+// dependentWatch is a watch on one dependent.
+type dependentWatch struct {
 	on   *policy.Object
 	ctx  context.Context
 	stop context.CancelFunc
@@ -33,7 +33,7 @@ func (c *controller) watch(ctx context.Context, h *hold, resource schema.GroupVe
 		return
 	}
 	h.stopWatching()
-	s := &sentinel{on: dependent}
+	s := &dependentWatch{on: dependent}
 	s.ctx, s.stop = context.WithCancel(ctx)
 	h.watching = s
 	go func() {
@@ -41,7 +41,7 @@ func (c *controller) watch(ctx context.Context, h *hold, resource schema.GroupVe
 			select {
 			case <-s.ctx.Done():
 				return
-			case <-time.After(afterFailure):
+			case <-time.After(longestPause):
 			}
 		}
 		s.stop()

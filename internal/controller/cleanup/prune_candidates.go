@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/utils/clock"
 
 	"belay.dev/belay/policy"
 )
@@ -18,16 +19,16 @@ const (
 	pruneMemory = 24 * time.Hour
 )
 
-// lapses tracks the claims that may be pruned. A new leader starts with none,
+// pruneCandidates tracks the claims that may be pruned. A new leader starts with none,
 // which can only delay a prune.
-type lapses struct {
+type pruneCandidates struct {
 	mu      sync.Mutex
-	byChild map[policy.Ref][]*lapse
+	byChild map[policy.Ref][]*pruneCandidate
 	// pruned maps a pruned child's name to its pastPrune.
 	pruned *cache.Expiring
 }
 
-type lapse struct {
+type pruneCandidate struct {
 	policy.Prune
 	child    policy.Ref
 	policies []string
@@ -44,18 +45,18 @@ type pastPrune struct {
 	owners []types.UID
 }
 
-func newLapses() *lapses {
-	return &lapses{byChild: map[policy.Ref][]*lapse{}, pruned: cache.NewExpiring()}
+func newPruneCandidates(clock clock.Clock) *pruneCandidates {
+	return &pruneCandidates{byChild: map[policy.Ref][]*pruneCandidate{}, pruned: cache.NewExpiringWithClock(clock)}
 }
 
-// set replaces a child's lapses, keeping the clocks of those that go on. It says whether anything changed.
-func (l *lapses) set(ref policy.Ref, child *policy.Object, found []policy.Lapse, now time.Time) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	was := l.byChild[ref]
-	var is []*lapse
+// set replaces a child's candidates, keeping the clocks of those that go on. It says whether anything changed.
+func (c *pruneCandidates) set(ref policy.Ref, child *policy.Object, found []policy.Lapse, now time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	was := c.byChild[ref]
+	var is []*pruneCandidate
 	for _, f := range found {
-		i := slices.IndexFunc(was, func(old *lapse) bool {
+		i := slices.IndexFunc(was, func(old *pruneCandidate) bool {
 			return old.Child == child.UID && old.Owner == f.UID && old.Undefined == f.Undefined && slices.Equal(old.policies, f.Policies) && old.from.Equal(f.Due)
 		})
 		if i >= 0 {
@@ -66,21 +67,21 @@ func (l *lapses) set(ref policy.Ref, child *policy.Object, found []policy.Lapse,
 		if !f.Due.IsZero() {
 			due = slices.MaxFunc([]time.Time{f.Due, now.Add(settleOrphans)}, time.Time.Compare)
 		}
-		is = append(is, &lapse{Prune: policy.Prune{Child: child.UID, Owner: f.UID, Due: due, Undefined: f.Undefined}, child: ref, policies: f.Policies, from: f.Due, tokens: map[string][]string{}})
+		is = append(is, &pruneCandidate{Prune: policy.Prune{Child: child.UID, Owner: f.UID, Due: due, Undefined: f.Undefined}, child: ref, policies: f.Policies, from: f.Due, tokens: map[string][]string{}})
 	}
-	if l.byChild[ref] = is; len(is) == 0 {
-		delete(l.byChild, ref)
+	if c.byChild[ref] = is; len(is) == 0 {
+		delete(c.byChild, ref)
 	}
 	return !slices.Equal(was, is)
 }
 
 // waiting lists the prunes that have not been granted.
-func (l *lapses) waiting() []*lapse {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var waiting []*lapse
-	for _, lapses := range l.byChild {
-		for _, one := range lapses {
+func (c *pruneCandidates) waiting() []*pruneCandidate {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var waiting []*pruneCandidate
+	for _, candidates := range c.byChild {
+		for _, one := range candidates {
 			if !one.granted {
 				waiting = append(waiting, one)
 			}
@@ -89,20 +90,20 @@ func (l *lapses) waiting() []*lapse {
 	return waiting
 }
 
-func (l *lapses) grant(prunes []*lapse) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (c *pruneCandidates) grant(prunes []*pruneCandidate) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, one := range prunes {
 		one.granted = true
 	}
 }
 
 // granted lists the owners whose claims on a child may be pruned now.
-func (l *lapses) granted(child *policy.Object) []types.UID {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (c *pruneCandidates) granted(child *policy.Object) []types.UID {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	var owners []types.UID
-	for _, one := range l.byChild[child.Ref] {
+	for _, one := range c.byChild[child.Ref] {
 		if one.granted && one.Child == child.UID {
 			owners = append(owners, one.Owner)
 		}
@@ -110,15 +111,15 @@ func (l *lapses) granted(child *policy.Object) []types.UID {
 	return owners
 }
 
-func (l *lapses) rememberPrune(child *policy.Object, owners []types.UID) {
-	l.pruned.Set(child.Ref, pastPrune{child.UID, owners}, pruneMemory)
+func (c *pruneCandidates) rememberPrune(child *policy.Object, owners []types.UID) {
+	c.pruned.Set(child.Ref, pastPrune{child.UID, owners}, pruneMemory)
 }
 
-func (l *lapses) forgetPrune(ref policy.Ref) { l.pruned.Delete(ref) }
+func (c *pruneCandidates) forgetPrune(ref policy.Ref) { c.pruned.Delete(ref) }
 
 // prunedBefore lists the owners for which an earlier object of this name was pruned.
-func (l *lapses) prunedBefore(child *policy.Object) []types.UID {
-	value, _ := l.pruned.Get(child.Ref)
+func (c *pruneCandidates) prunedBefore(child *policy.Object) []types.UID {
+	value, _ := c.pruned.Get(child.Ref)
 	if past, ok := value.(pastPrune); ok && past.child != child.UID {
 		return past.owners
 	}
