@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
@@ -76,7 +77,7 @@ func TestCopiesStayUnbound(t *testing.T) {
 			})
 			s.terminate(s.a)
 			d := s.stays(duplicate, "a:copied")
-			s.Expect(d.Want.Labels).To(BeEmpty())
+			s.Expect(d.Want.Labels).To(Equal(duplicate.Labels))
 			s.Expect(d.Want.Finalizers).To(BeEmpty())
 			s.Expect(claims(s.update(duplicate, replaced))).To(Equal("a:copied"))
 			s.update(duplicate, marked("Widget/a, Widget/b, ?"))

@@ -8,6 +8,8 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/policyfile"
+	"belay.dev/belay/internal/policykind"
+	"belay.dev/belay/policy"
 )
 
 // fileFlags are kubectl's flags for reading manifests.
@@ -24,17 +26,28 @@ func addFileFlags(cmd *cobra.Command) *fileFlags {
 	return f
 }
 
-// read prints the files' problems, and fails if there is one.
+// read prints the files' warnings and problems, and fails if there is a problem.
 func (f *fileFlags) read(cmd *cobra.Command) (*policyfile.Contents, error) {
 	contents, err := policyfile.Read(f.paths, f.recursive, cmd.InOrStdin())
-	if err != nil || len(contents.Problems) == 0 {
-		return contents, err
+	if err != nil {
+		return nil, err
 	}
 	p := display.NewPrinter(cmd.ErrOrStderr())
-	for _, problem := range contents.Problems {
+	for _, warning := range contents.Warnings {
+		p.Linef("warning: %s", warning)
+	}
+	return contents, failOn(cmd, contents.Problems)
+}
+
+func failOn(cmd *cobra.Command, problems []policyfile.Problem) error {
+	if len(problems) == 0 {
+		return nil
+	}
+	p := display.NewPrinter(cmd.ErrOrStderr())
+	for _, problem := range problems {
 		p.Linef("%s", problem)
 	}
-	return nil, fmt.Errorf("found %s", display.Count(len(contents.Problems), "problem", "problems"))
+	return fmt.Errorf("found %s", display.Count(len(problems), "problem", "problems"))
 }
 
 func newCheckCommand() *cobra.Command {
@@ -42,7 +55,9 @@ func newCheckCommand() *cobra.Command {
 		Use:   "check -f FILE",
 		Short: "Validate policies without a cluster",
 		Long: `Validate policies by the same code as admission, and name each problem by file
-and line. It needs no cluster.`,
+and line. It also finds misspelt kinds, fields that an expression can never read,
+and a ClusterRole among the files that no longer covers its policy. It needs no
+cluster.`,
 		Example: `  belay check -f policies/
   belay check -f policy.yaml --rbac | kubectl apply -f -`,
 	}
@@ -60,12 +75,12 @@ and line. It needs no cluster.`,
 		if *rbac {
 			return printRoles(cmd, contents)
 		}
-		p := display.NewPrinter(cmd.OutOrStdout())
-		for _, policy := range contents.Ownership {
-			p.Linef("OwnershipPolicy/%s is valid", policy.Name)
+		if err := failOn(cmd, contents.Uncovered()); err != nil {
+			return err
 		}
-		for _, policy := range contents.Teardown {
-			p.Linef("TeardownPolicy/%s is valid", policy.Name)
+		p := display.NewPrinter(cmd.OutOrStdout())
+		for kind, policy := range policykind.Stored(contents.Input) {
+			p.Linef("%s/%s is valid", kind.Name, policy.GetName())
 		}
 		if contents.Skipped > 0 {
 			p.Linef("%s not checked", display.Count(contents.Skipped, "other object was", "other objects were"))

@@ -19,9 +19,12 @@ drainSeconds: 5
 log:
   level: info # or debug
   format: json # or text
+# The controller manager's usernames, where they are not Kubernetes' usual ones. Belay reports one that it lacks.
+controllerManagerUsers: []
 extraArgs: []
 extraEnv: []
 
+# GOMEMLIMIT is set to nine tenths of the memory limit, unless extraEnv sets it.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {cpu: "2", memory: 512Mi}
@@ -34,13 +37,20 @@ teardownPolicy:
     mode: Enforce # or Audit
 
 # Ready-made policies, each with its ClusterRole: see docs/ready-made-policies.md. spec overrides
-# an OwnershipPolicy's mode, timeout, pruneLimit, orphanGrace and children.namespaceSelector, and
-# a TeardownPolicy's mode, timeout, namespaceSelector, waitFor and failurePolicy.
+# an OwnershipPolicy's mode, timeout, delay, pruneLimit, cascadeLimit, orphanGrace and pendingGrace,
+# and narrows its children.namespaceSelector. It overrides a TeardownPolicy's mode, timeout,
+# namespaceSelector, waitFor and failurePolicy.
 policies:
   metacontroller: {enabled: false, spec: {}}
   kyverno: {enabled: false, spec: {}}
+  kyvernoGenerating: {enabled: false, spec: {}}
   reflector: {enabled: false, spec: {}}
+  # These two delete keys and data, and only where a label on the object or its namespace asks for it.
+  certManager: {enabled: false, spec: {}}
+  statefulsetClaims: {enabled: false, spec: {}}
+  # These hold objects in a terminating namespace, or in a `helm uninstall`.
   teardownCredentials: {enabled: false, spec: {}}
+  teardownHelm: {enabled: false, spec: {}}
   teardownOperator: {enabled: false, spec: {}}
   # These three have RBAC objects as children, so they grant Belay escalate and bind.
   kubeflow: {enabled: false, spec: {}}
@@ -50,6 +60,14 @@ policies:
     # One policy for each, such as {group: cache.example.com, kind: Memcached, resource: memcacheds}.
     owners: []
     spec: {}
+
+# Your own policies, of any kind, as you would apply them. Each gets a ClusterRole with the rights that it needs.
+extraPolicies: []
+#  - kind: OwnershipPolicy
+#    metadata: {name: dispatched-secrets}
+#    spec:
+#      children: {kinds: [{group: "", kind: Secret}]}
+#      owner: {kind: ConfigMap, namespaceSelector: {}}
 
 certificate:
   # Your own issuer, such as {kind: ClusterIssuer, name: corporate}. It must fill ca.crt in the Secret.
@@ -61,7 +79,11 @@ certificate:
   caDuration: 87600h
 
 webhook:
+  # A private GKE cluster's control plane reaches only port 10250.
   port: 9443
+  # Labels and annotations of both webhook configurations.
+  labels: {}
+  annotations: {}
   # Accept only the API server's client certificate.
   client:
     # A ConfigMap in Belay's namespace that holds the authority of that certificate. Empty accepts any caller.
@@ -78,6 +100,10 @@ rbac:
   readAll: true
   # Rights for your own policies, as `belay check --rbac` prints them.
   extraRules: []
+  # Resources of the kinds in extraPolicies whose plural is irregular, such as {Octopus.example.com: octopi}.
+  plurals: {}
+  # Let Belay keep the rights that it needs to take a policy's stamps off, after that policy's role has gone.
+  retain: true
 
 metrics:
   enabled: true
@@ -110,7 +136,7 @@ podDisruptionBudget:
 strategy:
   type: RollingUpdate
   rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
-# Replicas are spread over each of these, where the cluster allows.
+# Replicas are spread over each of these node labels, where the cluster allows.
 spreadOver: [kubernetes.io/hostname, topology.kubernetes.io/zone]
 nodeSelector: {kubernetes.io/os: linux}
 tolerations: []
@@ -119,6 +145,7 @@ priorityClassName: ""
 podLabels: {}
 podAnnotations: {}
 # For an API server that can't reach the Pod network. The restricted Pod Security level forbids it.
+# A rolling update then takes a replica down first, since two can't share a node's ports.
 hostNetwork: false
 podSecurityContext:
   runAsNonRoot: true
@@ -129,6 +156,7 @@ securityContext:
   capabilities: {drop: [ALL]}
 
 # Run `belay uninstall --yes` before the release is deleted, so that no finalizer or stamp stays behind.
+# A plain `helm template` leaves it out.
 uninstallHook:
   enabled: true
 

@@ -2130,17 +2130,24 @@ rules:
     resources: ["*"]
     verbs: [get, list, watch]
   - apiGroups: [belay.dev]
-    resources: [ownershippolicies, teardownpolicies]
+    resources: [ownershippolicies, protectionpolicies, teardownpolicies]
     verbs: [get, list, watch, patch]
   - apiGroups: [belay.dev]
     resources: [ownershippolicies]
     verbs: [update]
   - apiGroups: [belay.dev]
-    resources: [ownershippolicies/status, teardownpolicies/status]
+    resources: [ownershippolicies/status, protectionpolicies/status, teardownpolicies/status]
     verbs: [patch]
+  - apiGroups: [belay.dev]
+    resources: [deferreduninstalls]
+    verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch, patch]
+  # A hold is ended through the status where admission refuses a plain update.
+  - apiGroups: [""]
+    resources: [namespaces/status]
+    verbs: [patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch]
@@ -2159,9 +2166,31 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
+  # The guard asks whether a user may delete what their write would have deleted.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [belay]
+    verbs: [get]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [belay-retained]
+    verbs: [get, update]
+---
+# Source: belay/templates/rbac.yaml
+# Belay fills in the rules: of the rights that it has, those that it needs to take its stamps off. So a
+# policy's role may be deleted before the policy. Kubernetes lets nobody write a right that they lack.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-retained
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+    belay.dev/aggregate-to-belay: "true"
 ---
 # Source: belay/templates/rbac.yaml
 # What Belay may change and delete for policies. Kubernetes fills in the rules.
@@ -2223,7 +2252,7 @@ rules:
     verbs: [get, update]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [get, create, patch]
   - apiGroups: [cert-manager.io]
     resources: [certificates, issuers]
     verbs: [get]
@@ -2317,23 +2346,27 @@ spec:
           type: RuntimeDefault
       nodeSelector:
         kubernetes.io/os: linux
-      topologySpreadConstraints:
-        - topologyKey: "kubernetes.io/hostname"
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: belay
-              app.kubernetes.io/component: service
-        - topologyKey: "topology.kubernetes.io/zone"
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: belay
-              app.kubernetes.io/component: service
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/component: service
+                  app.kubernetes.io/name: belay
+              matchLabelKeys:
+              - pod-template-hash
+              topologyKey: kubernetes.io/hostname
+            weight: 100
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/component: service
+                  app.kubernetes.io/name: belay
+              matchLabelKeys:
+              - pod-template-hash
+              topologyKey: topology.kubernetes.io/zone
+            weight: 100
       containers:
         - name: belay
           image: "localhost/belay:v0.0.0-dev"
@@ -2369,6 +2402,7 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
+            - {name: GOMEMLIMIT, value: "483183820"}
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: health, containerPort: 8081}
@@ -2396,9 +2430,9 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: belay
   labels:
+    app.kubernetes.io/instance: belay
     app.kubernetes.io/name: belay
-    app.kubernetes.io/instance: "belay"
-    app.kubernetes.io/version: "v0.0.0-dev"
+    app.kubernetes.io/version: v0.0.0-dev
   annotations:
     cert-manager.io/inject-ca-from: belay-system/belay
 ---
@@ -2409,9 +2443,9 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: belay
   labels:
+    app.kubernetes.io/instance: belay
     app.kubernetes.io/name: belay
-    app.kubernetes.io/instance: "belay"
-    app.kubernetes.io/version: "v0.0.0-dev"
+    app.kubernetes.io/version: v0.0.0-dev
   annotations:
     cert-manager.io/inject-ca-from: belay-system/belay
 ---
@@ -2491,5 +2525,7 @@ metadata:
     app.kubernetes.io/name: belay
     app.kubernetes.io/instance: "belay"
     app.kubernetes.io/version: "v0.0.0-dev"
+  annotations:
+    argocd.argoproj.io/sync-wave: "1"
 spec:
   mode: Enforce

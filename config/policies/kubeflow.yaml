@@ -9,8 +9,9 @@ metadata:
 spec:
   children:
     kinds:
-      - {kind: Secret}
-      - {kind: ServiceAccount}
+      - {group: "", kind: ConfigMap}
+      - {group: "", kind: Secret}
+      - {group: "", kind: ServiceAccount}
       - {group: kubeflow.org, kind: PodDefault}
       - {group: rbac.authorization.k8s.io, kind: Role}
       - {group: rbac.authorization.k8s.io, kind: RoleBinding}
@@ -35,7 +36,7 @@ spec:
     owner.spec.resources.exists(rule, rule.?labelSelector.matchExpressions.orValue([]).all(e,
       e.operator != 'Exists' || e.key in namespaceObject.metadata.?labels.orValue({})))
 ---
-# Attachments whose manifest names the ConfigMap that stands for its relation.
+# Objects whose manifest names the ConfigMap that stands for its relation.
 apiVersion: belay.dev/v1alpha1
 kind: OwnershipPolicy
 metadata:
@@ -43,20 +44,29 @@ metadata:
 spec:
   children:
     kinds:
-      - {kind: Secret}
-      - {kind: ServiceAccount}
+      - {group: "", kind: ConfigMap}
+      - {group: "", kind: Secret}
+      - {group: "", kind: Service}
+      - {group: "", kind: ServiceAccount}
+      - {group: apps, kind: Deployment}
       - {group: kubeflow.org, kind: PodDefault}
       - {group: rbac.authorization.k8s.io, kind: Role}
       - {group: rbac.authorization.k8s.io, kind: RoleBinding}
+    # The dispatcher's attachments, and a CompositeController's children. Metacontroller labels
+    # those only under generateSelector, so without that the manifest needs the last label here.
     match: |-
       child.metadata.?annotations[?'metacontroller.k8s.io/decorator-controller'].orValue('') ==
-        'kubeflow-resource-dispatcher-controller'
+        'kubeflow-resource-dispatcher-controller' ||
+      child.metadata.?labels[?'controller-uid'].hasValue() ||
+      child.metadata.?labels[?'policies.belay.dev/kubeflow-attachment'].orValue('') == 'true'
   owner:
     kind: ConfigMap
     namespaceSelector: {}
     selector:
       matchLabels: {policies.belay.dev/kubeflow-relation: "true"}
   childFinalizer: None
+  # If the ConfigMap goes before the manifests, Metacontroller makes the objects again, with no owner.
+  pendingGrace: 5m
   keepWhile: |-
     !owner.?data.namespaceLabel.hasValue() ||
     owner.data.namespaceLabel in namespaceObject.metadata.?labels.orValue({})
@@ -69,7 +79,7 @@ metadata:
 spec:
   children:
     kinds:
-      - {kind: ConfigMap}
+      - {group: "", kind: ConfigMap}
     selector:
       matchLabels: {policies.belay.dev/kubeflow-relation: "true"}
   owner:
@@ -89,7 +99,10 @@ metadata:
     belay.dev/aggregate-to-belay: "true"
 rules:
   - apiGroups: [""]
-    resources: [configmaps, secrets, serviceaccounts]
+    resources: [configmaps, secrets, serviceaccounts, services]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
     verbs: [get, list, watch, patch, update, delete]
   - apiGroups: [kubeflow.org]
     resources: [poddefaults]

@@ -10,10 +10,10 @@ metadata:
 spec:
   children:
     kinds:
-      - {kind: ConfigMap}
-      - {kind: Secret}
-      - {kind: Service}
-      - {kind: ServiceAccount}
+      - {group: "", kind: ConfigMap}
+      - {group: "", kind: Secret}
+      - {group: "", kind: Service}
+      - {group: "", kind: ServiceAccount}
       - {group: rbac.authorization.k8s.io, kind: ClusterRole}
       - {group: rbac.authorization.k8s.io, kind: ClusterRoleBinding}
       - {group: rbac.authorization.k8s.io, kind: Role}

@@ -7,7 +7,7 @@ metadata:
 spec:
   children:
     kinds:
-      - {kind: Secret}
+      - {group: "", kind: Secret}
     # Reflector writes "True" on the mirrors that it makes, "False" on a user's.
     match: |-
       child.metadata.?annotations[?'reflector.v1.k8s.emberstack.com/auto-reflects'].orValue('').lowerAscii() == 'true'
@@ -27,7 +27,7 @@ metadata:
 spec:
   children:
     kinds:
-      - {kind: ConfigMap}
+      - {group: "", kind: ConfigMap}
     # Reflector writes "True" on the mirrors that it makes, "False" on a user's.
     match: |-
       child.metadata.?annotations[?'reflector.v1.k8s.emberstack.com/auto-reflects'].orValue('').lowerAscii() == 'true'

@@ -75,7 +75,7 @@ func breaks(path string, was, is *fieldSchema) (found []string) {
 	tighter := func(was, is *int64) bool { return is != nil && (was == nil || *is < *was) }
 	for what, broken := range map[string]bool{
 		"has another type":    was.Type != is.Type,
-		"has another default": defaultOf(was) != defaultOf(is),
+		"has another default": !reflect.DeepEqual(was.Default, is.Default),
 		"allows fewer values": is.Enum != nil && (was.Enum == nil || slices.ContainsFunc(was.Enum, lacks)),
 		"has a tighter limit": tighter(was.MaxItems, is.MaxItems) || tighter(was.MaxLength, is.MaxLength),
 	} {
@@ -93,14 +93,6 @@ func breaks(path string, was, is *fieldSchema) (found []string) {
 		found = append(found, breaks(path+step, field, now[step])...)
 	}
 	return found
-}
-
-// defaultOf takes an empty string for no default, since Belay reads an absent string as an empty one.
-func defaultOf(s *fieldSchema) string {
-	if s.Default == nil || string(s.Default.Raw) == `""` {
-		return ""
-	}
-	return string(s.Default.Raw)
 }
 
 // inner returns the schemas one step down, by the step's spelling.

@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"belay.dev/belay/policy"
-	"belay.dev/belay/policy/v1alpha1"
 )
 
 // maxFileSize is far above any set of policies, and stops an endless stream.
@@ -47,21 +46,23 @@ func (p Problem) String() string {
 
 // Contents is what some files hold.
 type Contents struct {
-	// Ownership and Teardown are the valid policies.
-	Ownership []v1alpha1.OwnershipPolicy
-	Teardown  []v1alpha1.TeardownPolicy
-	// Kinds is what the CustomResourceDefinitions among the files define.
-	Kinds policy.Kinds
+	// Input has the valid policies, and the kinds that the CustomResourceDefinitions among the files define.
+	policy.Input
 	// Skipped counts the objects that are not policies.
 	Skipped  int
 	Problems []Problem
+	// Warnings name what is valid but probably not meant.
+	Warnings []Problem
 
-	defined map[string]Place
+	files    []string
+	defined  map[string]Place
+	policies []*document
+	roles    []role
 }
 
 // Read reads files, the manifests in directories, and for "-" standard input.
 func Read(paths []string, recursive bool, stdin io.Reader) (*Contents, error) {
-	c := &Contents{Kinds: policy.Kinds{}, defined: map[string]Place{}}
+	c := &Contents{Input: policy.Input{Kinds: policy.Kinds{}}, defined: map[string]Place{}}
 	for _, path := range paths {
 		var err error
 		if path == "-" {
@@ -74,8 +75,14 @@ func Read(paths []string, recursive bool, stdin io.Reader) (*Contents, error) {
 		}
 	}
 	if len(c.defined)+len(c.Problems) == 0 {
-		return nil, fmt.Errorf("no OwnershipPolicy or TeardownPolicy in %s", strings.Join(paths, ", "))
+		return nil, fmt.Errorf("no %s in %s", strings.Join(kindNames(), " or "), strings.Join(paths, ", "))
 	}
+	for _, d := range c.policies {
+		c.review(d)
+	}
+	slices.SortStableFunc(c.Problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(slices.Index(c.files, a.File), slices.Index(c.files, b.File)), cmp.Compare(a.Line, b.Line))
+	})
 	return c, nil
 }
 
@@ -119,14 +126,10 @@ func (c *Contents) read(name string, in io.Reader) error {
 	if len(data) > maxFileSize {
 		return fmt.Errorf("%s: larger than %d MiB", name, maxFileSize>>20)
 	}
-	before := len(c.Problems)
-	documents, err := parse(data)
-	for _, node := range documents {
-		c.addDocument(name, node)
+	documents, problems := parse(name, data)
+	c.files, c.Problems = append(c.files, name), append(c.Problems, problems...)
+	for _, d := range documents {
+		c.addDocument(d)
 	}
-	if err != nil {
-		c.Problems = append(c.Problems, syntaxProblem(name, err))
-	}
-	slices.SortStableFunc(c.Problems[before:], func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
 	return nil
 }

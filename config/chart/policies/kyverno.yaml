@@ -8,7 +8,7 @@ metadata:
 spec:
   children:
     kinds:
-      - {kind: Secret}
+      - {group: "", kind: Secret}
     # Only a ClusterPolicy's clones: it has rules and no namespace.
     selector:
       matchLabels:
@@ -46,7 +46,7 @@ metadata:
 spec:
   children:
     kinds:
-      - {kind: ConfigMap}
+      - {group: "", kind: ConfigMap}
     # Only a ClusterPolicy's clones: it has rules and no namespace.
     selector:
       matchLabels:

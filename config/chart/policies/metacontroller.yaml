@@ -8,10 +8,10 @@ metadata:
 spec:
   children:
     kinds:
-      - {kind: ConfigMap}
-      - {kind: Secret}
-      - {kind: Service}
-      - {kind: ServiceAccount}
+      - {group: "", kind: ConfigMap}
+      - {group: "", kind: Secret}
+      - {group: "", kind: Service}
+      - {group: "", kind: ServiceAccount}
     # An attachment with a mark of its own follows that alone: a second claim would keep it.
     match: |-
       !child.metadata.?annotations[?'belay.dev/owner'].hasValue()

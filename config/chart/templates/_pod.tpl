@@ -40,3 +40,17 @@ securityContext: {{- toYaml .Values.securityContext | nindent 2 }}
 resources: {{- toYaml .Values.resources | nindent 2 }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
+
+{{/* belay.goMemLimit is nine tenths of the memory limit, in bytes. The rest is for what Go's collector doesn't count. */}}
+{{- define "belay.goMemLimit" -}}
+{{- $own := false }}
+{{- range .Values.extraEnv }}
+  {{- $own = or $own (eq .name "GOMEMLIMIT") }}
+{{- end }}
+{{- $limit := ((.Values.resources).limits).memory | default "" | toString }}
+{{- $unit := regexFind "[A-Za-z]+$" $limit }}
+{{- $bytes := get (dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776) $unit }}
+{{- if and $limit $bytes (not $own) }}
+  {{- mulf (trimSuffix $unit $limit | float64) $bytes 0.9 | int64 }}
+{{- end }}
+{{- end }}

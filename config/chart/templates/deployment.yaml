@@ -9,7 +9,7 @@ spec:
   strategy:
     type: {{ .Values.strategy.type }}
     {{- if eq .Values.strategy.type "RollingUpdate" }}
-    rollingUpdate: {{- toYaml .Values.strategy.rollingUpdate | nindent 6 }}
+    rollingUpdate: {{- include "belay.rollingUpdate" . | nindent 6 }}
     {{- end }}
   selector:
     matchLabels: {{- include "belay.selector" . | nindent 6 }}
@@ -27,19 +27,8 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
-      {{- with .Values.affinity }}
-      affinity: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.spreadOver }}
-      topologySpreadConstraints:
-        {{- range . }}
-        - topologyKey: {{ . | quote }}
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels: {{- include "belay.selector" $ | nindent 14 }}
-        {{- end }}
+      {{- with include "belay.affinity" . }}
+      affinity: {{- . | nindent 8 }}
       {{- end }}
       containers:
         - {{ include "belay.container" . | indent 10 | trim }}
@@ -59,6 +48,18 @@ spec:
             - {{ printf "--client-name=%s" .name | quote }}
             {{- end }}
             {{- end }}
+            {{- range $key, $value := .Values.webhook.labels }}
+            - {{ printf "--webhook-label=%s=%s" $key $value | quote }}
+            {{- end }}
+            {{- range $key, $value := .Values.webhook.annotations }}
+            - {{ printf "--webhook-annotation=%s=%s" $key $value | quote }}
+            {{- end }}
+            {{- if include "belay.onlyRendered" . }}
+            - --webhook-owner-role=belay
+            {{- end }}
+            {{- range .Values.controllerManagerUsers }}
+            - {{ printf "--controller-manager-user=%s" . | quote }}
+            {{- end }}
             - --leader-elect=true
             - --concurrency={{ .Values.concurrency }}
             - --drain={{ .Values.drainSeconds }}s
@@ -71,6 +72,9 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
+            {{- with include "belay.goMemLimit" . }}
+            - {name: GOMEMLIMIT, value: {{ quote . }}}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

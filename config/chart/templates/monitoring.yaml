@@ -37,6 +37,35 @@ subjects: {{- toYaml . | nindent 2 }}
 {{- $labels := include "belay.labels" . | fromYaml }}
 {{- if .Values.metrics.serviceMonitor.enabled }}
 ---
+# Prometheus scrapes as this account, which may do nothing else. Some Prometheus
+# installations, such as OpenShift's, refuse to send their own token.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: belay-scraper
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "belay.labels" . | nindent 4 }}
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: belay-scraper
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "belay.labels" . | nindent 4 }}
+  annotations:
+    kubernetes.io/service-account.name: belay-scraper
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: belay-scraper
+  labels: {{- include "belay.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: belay-metrics-reader}
+subjects:
+  - {kind: ServiceAccount, name: belay-scraper, namespace: {{ .Release.Namespace | quote }}}
+---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -52,8 +81,9 @@ spec:
     - port: metrics
       scheme: https
       interval: {{ .Values.metrics.serviceMonitor.interval }}
-      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
-      # The port's certificate is self-signed, so that it still answers when cert-manager is the trouble.
+      authorization:
+        credentials: {name: belay-scraper, key: token}
+      # A replica that has no certificate from cert-manager presents a self-signed one, and its metrics say why.
       tlsConfig: {insecureSkipVerify: true}
 {{- end }}
 {{- if .Values.metrics.prometheusRule.enabled }}

@@ -1,52 +1,82 @@
-{{- /* Each switch renders a file of policies/, which `make manifests` copies from config/policies. */}}
+{{- /* A switch such as teardownHelm renders policies/teardown-helm.yaml, which `make manifests` copies from config/policies. */}}
 {{- $chosen := list }}
-{{- range $switch, $file := dict "flux" "flux" "kubeflow" "kubeflow" "kyverno" "kyverno" "metacontroller" "metacontroller" "reflector" "reflector" "teardownCredentials" "teardown-credentials" "teardownOperator" "teardown-operator" }}
-  {{- $values := get $.Values.policies $switch }}
+{{- range $switch, $values := .Values.policies }}
   {{- if $values.enabled }}
-    {{- $chosen = append $chosen (dict "text" ($.Files.Get (printf "policies/%s.yaml" $file)) "spec" $values.spec) }}
-  {{- end }}
-{{- end }}
-{{- with .Values.policies.operatorLib }}
-  {{- if .enabled }}
-    {{- $spec := .spec }}
-    {{- range .owners }}
-      {{- $text := $.Files.Get "policies/operator-lib.yaml" | replace "cache.example.com" .group | replace "memcacheds" .resource | replace "Memcached" .kind }}
-      {{- $chosen = append $chosen (dict "text" $text "spec" $spec) }}
+    {{- $text := $.Files.Get (printf "policies/%s.yaml" (kebabcase $switch)) }}
+    {{- if eq $switch "operatorLib" }}
+      {{- range $values.owners }}
+        {{- $named := $text | replace "cache.example.com" .group | replace "memcacheds" .resource | replace "Memcached" .kind }}
+        {{- $chosen = append $chosen (dict "text" $named "spec" $values.spec) }}
+      {{- end }}
+    {{- else }}
+      {{- $chosen = append $chosen (dict "text" $text "spec" $values.spec) }}
     {{- end }}
   {{- end }}
 {{- end }}
 
 {{- $roleKey := "policies.belay.dev/cluster-role" }}
+{{- $policies := list }}
 {{- $roles := dict }}
 {{- range $choice := $chosen }}
   {{- $objects := list }}
   {{- range splitList "\n---\n" $choice.text }}
     {{- $objects = append $objects (fromYaml .) }}
   {{- end }}
-  {{- $role := last $objects }}
-  {{- $_ := set $roles $role.metadata.name $role.rules }}
-  {{- range $policy := initial $objects }}
-    {{- range $field, $value := $choice.spec }}
-      {{- if eq $field "children" }}
-        {{- $value = merge $policy.spec.children $value }}
+  {{- range $object := $objects }}
+    {{- if eq $object.kind "ClusterRole" }}
+      {{- $_ := set $roles $object.metadata.name $object.rules }}
+    {{- else }}
+      {{- if eq (last $objects).kind "ClusterRole" }}
+        {{- $_ := set $object.metadata "annotations" (dict $roleKey (last $objects).metadata.name) }}
       {{- end }}
-      {{- $_ := set $policy.spec $field $value }}
+      {{- range $field, $value := $choice.spec }}
+        {{- if eq $field "children" }}
+          {{- $value = include "belay.narrowed" (list $object.spec.children $value) | fromJson }}
+        {{- end }}
+        {{- $_ := set $object.spec $field $value }}
+      {{- end }}
+      {{- $policies = append $policies $object }}
     {{- end }}
----
-apiVersion: {{ $policy.apiVersion }}
-kind: {{ $policy.kind }}
-metadata:
-  name: {{ $policy.metadata.name }}
-  labels: {{- include "belay.labels" $ | nindent 4 }}
-  annotations:
-    {{ $roleKey }}: {{ $role.metadata.name }}
-spec: {{- toYaml $policy.spec | nindent 2 }}
   {{- end }}
 {{- end }}
 
+{{- /* An override must not drop the selector by which a namespace opts in, so the terms of both apply. */}}
+{{- define "belay.narrowed" }}
+  {{- $children := deepCopy (first .) }}
+  {{- with (last .).namespaceSelector }}
+    {{- $shipped := $children.namespaceSelector | default dict }}
+    {{- $selector := merge (deepCopy $shipped) . }}
+    {{- with concat ($shipped.matchExpressions | default list) (.matchExpressions | default list) }}
+      {{- $_ := set $selector "matchExpressions" . }}
+    {{- end }}
+    {{- $_ := set $children "namespaceSelector" $selector }}
+  {{- end }}
+  {{- toJson $children }}
+{{- end }}
+
+{{- range .Values.extraPolicies }}
+  {{- /* Policies of different kinds may share a name, and then share the role. */}}
+  {{- $name := printf "belay-extra-policy-%s" .metadata.name }}
+  {{- $policies = append $policies (merge (deepCopy .) (dict "metadata" (dict "annotations" (dict $roleKey $name)))) }}
+  {{- with (include "belay.rights" (dict "policy" . "plurals" $.Values.rbac.plurals) | fromJson).rules }}
+    {{- $_ := set $roles $name (concat (get $roles $name | default list) .) }}
+  {{- end }}
+{{- end }}
+
+{{- range $policies }}
+---
+apiVersion: {{ .apiVersion | default "belay.dev/v1alpha1" }}
+kind: {{ .kind }}
+metadata:
+  name: {{ .metadata.name | quote }}
+  labels: {{- merge (include "belay.labels" $ | fromYaml) (.metadata.labels | default dict) | toYaml | nindent 4 }}
+  annotations: {{- merge dict (.metadata.annotations | default dict) (include "belay.policyAnnotations" $ | fromYaml) | toYaml | nindent 4 }}
+spec: {{- .spec | default dict | toYaml | nindent 2 }}
+{{- end }}
+
 {{- /*
-Belay needs a policy's rights to take its stamps off, so the role of a policy that has just been
-switched off stays until an upgrade finds that policy gone.
+Belay needs a policy's rights to take its stamps off, and keeps them by itself only under rbac.retain.
+So the role of a policy that has just been switched off stays until an upgrade finds that policy gone.
 */}}
 {{- if and .Release.IsUpgrade (.Capabilities.APIVersions.Has "belay.dev/v1alpha1") }}
   {{- range (lookup "belay.dev/v1alpha1" "OwnershipPolicy" "" "").items }}

@@ -7,6 +7,9 @@
 {{- if and .Values.metrics.serviceMonitor.enabled (not .Values.metrics.enabled) }}
   {{- fail "metrics.serviceMonitor.enabled needs metrics.enabled" }}
 {{- end }}
+{{- if and .Values.hostNetwork (eq (int .Values.webhook.port) 10250) }}
+  {{- fail "hostNetwork can't go with webhook.port=10250, which is the kubelet's port" }}
+{{- end }}
 
 {{- /* lookup finds nothing under helm template, which must work with no cluster. */}}
 {{- if .Values.preflight }}

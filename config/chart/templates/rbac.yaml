@@ -1,3 +1,4 @@
+{{- $policies := include "belay.policyResources" . | fromJsonArray -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -17,17 +18,24 @@ rules:
     verbs: [get, list, watch]
   {{- end }}
   - apiGroups: [belay.dev]
-    resources: [ownershippolicies, teardownpolicies]
+    resources: [{{ join ", " $policies }}]
     verbs: [get, list, watch, patch]
   - apiGroups: [belay.dev]
     resources: [ownershippolicies]
     verbs: [update]
   - apiGroups: [belay.dev]
-    resources: [ownershippolicies/status, teardownpolicies/status]
+    resources: [{{ join "/status, " $policies }}/status]
     verbs: [patch]
+  - apiGroups: [belay.dev]
+    resources: [deferreduninstalls]
+    verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch, patch]
+  # A hold is ended through the status where admission refuses a plain update.
+  - apiGroups: [""]
+    resources: [namespaces/status]
+    verbs: [patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch]
@@ -53,9 +61,30 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
+  {{- end }}
+  # The guard asks whether a user may delete what their write would have deleted.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [belay]
+    verbs: [get]
+  {{- if .Values.rbac.retain }}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [belay-retained]
+    verbs: [get, update]
+---
+# Belay fills in the rules: of the rights that it has, those that it needs to take its stamps off. So a
+# policy's role may be deleted before the policy. Kubernetes lets nobody write a right that they lack.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-retained
+  labels:
+    {{- include "belay.labels" . | nindent 4 }}
+    belay.dev/aggregate-to-belay: "true"
   {{- end }}
 ---
 # What Belay may change and delete for policies. Kubernetes fills in the rules.
@@ -106,7 +135,7 @@ rules:
     verbs: [get, update]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [get, create, patch]
   - apiGroups: [cert-manager.io]
     resources: [certificates, issuers]
     verbs: [get]

@@ -5,7 +5,10 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: {{ . }}
 metadata:
   name: belay
-  labels: {{- include "belay.labels" $ | nindent 4 }}
+  labels: {{- merge (include "belay.labels" $ | fromYaml) ($.Values.webhook.labels | default dict) | toYaml | nindent 4 }}
   annotations:
     cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/belay
+    {{- with $.Values.webhook.annotations }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
 {{- end }}

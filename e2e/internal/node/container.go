@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/loopback"
@@ -35,7 +37,7 @@ func (p *Pod) start(ctx context.Context) (*process.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	args, err := p.arguments()
+	args, err := p.arguments(env)
 	if err != nil {
 		return nil, err
 	}
@@ -57,6 +59,19 @@ func (p *Pod) environment(ctx context.Context) ([]string, error) {
 	kubeconfig := filepath.Join(p.dir, "kubeconfig")
 
 	env := []string{"KUBECONFIG=" + kubeconfig}
+	for _, from := range p.Object.Spec.Containers[0].EnvFrom {
+		var source corev1.ConfigMap
+		err := p.node.admin.Client.Get(ctx, client.ObjectKey{Namespace: p.Object.Namespace, Name: from.ConfigMapRef.Name}, &source)
+		if ptr.Deref(from.ConfigMapRef.Optional, false) {
+			err = client.IgnoreNotFound(err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for name, value := range source.Data {
+			env = append(env, name+"="+value)
+		}
+	}
 	for _, variable := range p.Object.Spec.Containers[0].Env {
 		if from := variable.ValueFrom; from != nil {
 			if from.FieldRef == nil || from.FieldRef.FieldPath != "metadata.namespace" {
@@ -69,10 +84,15 @@ func (p *Pod) environment(ctx context.Context) ([]string, error) {
 	return env, cluster.WriteKubeconfig(kubeconfig, config)
 }
 
-// arguments moves the container's declared ports to loopback, and its mounted paths into the Pod's folder.
-func (p *Pod) arguments() ([]string, error) {
+// arguments fills in variables, and moves the container's declared ports to loopback, and its mounted paths into the Pod's folder.
+func (p *Pod) arguments(env []string) ([]string, error) {
 	container := p.Object.Spec.Containers[0]
 	var moves []string
+	// Of two variables with one name the later counts, and a Replacer takes the first that fits.
+	for _, variable := range slices.Backward(env) {
+		name, value, _ := strings.Cut(variable, "=")
+		moves = append(moves, "$("+name+")", value)
+	}
 	p.addresses = map[string]string{}
 	for _, port := range container.Ports {
 		address, err := loopback.Address()

@@ -65,7 +65,10 @@ func (cc *childClaims) claims() []Claim {
 			cmp.Compare(a.Owner.Kind.Kind, b.Owner.Kind.Kind), cmp.Compare(a.Owner.Kind.Group, b.Owner.Kind.Group),
 			cmp.Compare(a.UID, b.UID), cmp.Compare(a.State, b.State), slices.Compare(a.Policies, b.Policies))
 	})
-	return claims
+	// One record keeps a child for every mark that names its owner.
+	return slices.CompactFunc(claims, func(a, b Claim) bool {
+		return a.State.permanent() && a.State == b.State && a.Owner == b.Owner && a.UID == b.UID && slices.Equal(a.Policies, b.Policies)
+	})
 }
 
 // recordedUnder names the policies under which the binding records a claim: those that enforce it.
