@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"

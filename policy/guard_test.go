@@ -214,7 +214,10 @@ func TestReachCountsWhatGoesAndNothingElse(t *testing.T) {
 	s := newScene(t, "children: {kinds: [{kind: Secret}, {kind: ConfigMap}, {kind: Namespace}]}, owner: {namespaceSelector: {}}",
 		"deleteChildren: AfterOwner, owner: {kind: ConfigMap, namespaceSelector: {}}")
 	reach := func(owner *policy.Object) policy.Reach {
-		return s.set.Reach(t.Context(), owner, s, worldIndex{s.world}, s.now)
+		counts := s.set.Reach(t.Context(), owner, s, worldIndex{s.world}, s.now)
+		s.Expect(counts.Going).To(HaveLen(counts.Children))
+		counts.Going = nil
+		return counts
 	}
 	s.Expect(reach(s.a)).To(BeZero())
 

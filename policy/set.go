@@ -9,6 +9,7 @@ import (
 
 	"belay.dev/belay/policy/internal/object"
 	"belay.dev/belay/policy/internal/ownership"
+	"belay.dev/belay/policy/internal/protection"
 	"belay.dev/belay/policy/internal/teardown"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -18,9 +19,10 @@ const MaxPolicies = 200
 
 // Input is all that a Set is made from.
 type Input struct {
-	Ownership []v1alpha1.OwnershipPolicy
-	Teardown  []v1alpha1.TeardownPolicy
-	Kinds     Kinds
+	Ownership  []v1alpha1.OwnershipPolicy
+	Teardown   []v1alpha1.TeardownPolicy
+	Protection []v1alpha1.ProtectionPolicy
+	Kinds      Kinds
 	// Namespace is Belay's own, if it has one.
 	Namespace string
 	// Previous, if set, lends the policies that it has already compiled.
@@ -29,26 +31,29 @@ type Input struct {
 
 // Set is a cluster's policies, compiled. It never changes, and is safe for concurrent use.
 type Set struct {
-	// Ownership and Teardowns list the policies by name, without those that are being deleted.
-	Ownership []*Ownership
-	Teardowns []*TeardownPolicy
+	// Ownership, Teardowns and Protections list the policies by name, without those that are being deleted.
+	Ownership   []*Ownership
+	Teardowns   []*TeardownPolicy
+	Protections []*ProtectionPolicy
 
-	ownership ownership.Set
-	teardown  teardown.Set
-	kinds     Kinds
-	namespace string
+	ownership  ownership.Set
+	teardown   teardown.Set
+	protection protection.Set
+	kinds      Kinds
+	namespace  string
 }
 
 // Compile compiles policies. One that is invalid stays in the set, with its errors.
 func Compile(in Input) *Set {
 	previous := cmp.Or(in.Previous, &Set{})
 	s := &Set{
-		ownership: ownership.NewSet(in.Ownership, in.Kinds, in.Namespace, &previous.ownership),
-		teardown:  teardown.NewSet(in.Teardown, in.Kinds, in.Namespace),
-		kinds:     in.Kinds,
-		namespace: in.Namespace,
+		ownership:  ownership.NewSet(in.Ownership, in.Kinds, in.Namespace, &previous.ownership),
+		teardown:   teardown.NewSet(in.Teardown, in.Kinds, in.Namespace),
+		protection: protection.NewSet(in.Protection, in.Kinds, in.Namespace),
+		kinds:      in.Kinds,
+		namespace:  in.Namespace,
 	}
-	s.Ownership, s.Teardowns = s.ownership.Policies, s.teardown.Policies
+	s.Ownership, s.Teardowns, s.Protections = s.ownership.Policies, s.teardown.Policies, s.protection.Policies
 	return s
 }
 
@@ -68,6 +73,7 @@ func (s *Set) Watched() map[schema.GroupKind]Keys {
 	read := object.KeysByKind{KindNamespace: {}, KindDefinition: {}}
 	s.ownership.AddWatched(read)
 	s.teardown.AddWatched(read)
+	s.protection.AddWatched(read)
 	watched := make(map[schema.GroupKind]Keys, len(read))
 	for kind, keys := range read {
 		watched[kind] = Keys{keys}

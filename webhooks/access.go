@@ -2,6 +2,7 @@ package webhooks
 
 import (
 	"context"
+	"crypto/subtle"
 	"fmt"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -9,12 +10,34 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/policy"
 )
 
 // mayDelete asks the API server whether the user of a request may delete every
 // object of a resource in a namespace or, if that is empty, in the cluster.
 func (h *handlers) mayDelete(ctx context.Context, req *request, resource schema.GroupResource, namespace string) (bool, error) {
 	return h.may(ctx, req, authorizationv1.ResourceAttributes{Verb: "delete", Group: resource.Group, Resource: resource.Resource, Namespace: namespace})
+}
+
+// genuine says whether a review comes from the API server. Anyone who can reach this port can post one with any name in it.
+func (h *handlers) genuine(req *request) bool {
+	return h.Token != "" && subtle.ConstantTimeCompare([]byte(req.token), []byte(h.Token)) == 1
+}
+
+// maySee says whether the user of a request may be told of an object.
+func (h *handlers) maySee(ctx context.Context, view *inventory.View, req *request, o *policy.Object) bool {
+	if !h.genuine(req) {
+		return false
+	}
+	// The namespace controller copies what it is told into the namespace's conditions, and Belay into an event on an owner.
+	if user := req.UserInfo.Username; h.Callers.ControlPlane(user) || user == h.Username {
+		return o.Namespace == req.Namespace
+	}
+	resource := view.Set.Kinds()[o.Kind].Resource
+	allowed, _ := h.may(ctx, req, authorizationv1.ResourceAttributes{Verb: "list", Group: resource.Group, Resource: resource.Resource, Namespace: o.Namespace})
+	return allowed
 }
 
 // mayRelabel asks whether the user of a request has any of the rights by which a namespace's labels can be changed.

@@ -2,7 +2,6 @@ package webhooks
 
 import (
 	"context"
-	"crypto/subtle"
 	"fmt"
 	"strings"
 	"time"
@@ -24,10 +23,8 @@ func (h *handlers) deletion(ctx context.Context, view *inventory.View, req *requ
 	if owner.Terminating() || req.orphans() {
 		return answer{}, nil
 	}
-	// Anyone who can reach this port can post a review with any name in it.
-	genuine := h.Token != "" && subtle.ConstantTimeCompare([]byte(req.token), []byte(h.Token)) == 1
 	recorded := make(chan error, 1)
-	if genuine && !req.DryRun {
+	if h.genuine(req) && !req.DryRun {
 		go func() { recorded <- requester.New(h.inv.API(), h.Namespace).Record(ctx, owner, req.UserInfo.Username) }()
 	} else {
 		recorded <- nil

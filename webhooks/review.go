@@ -13,10 +13,15 @@ import (
 	"golang.org/x/time/rate"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"belay.dev/belay/internal/route"
 )
 
-// lookupBudget leaves time to answer before the API server gives up on a webhook.
-const lookupBudget = 2 * time.Second
+// These leave time to answer before the API server gives up on a webhook. The second is for those that list objects live.
+const (
+	lookupBudget = 2 * time.Second
+	slowBudget   = route.SlowTimeout - 2*time.Second
+)
 
 // malformed is a review that no API server would send.
 type malformed string
@@ -39,10 +44,14 @@ func refuse(message string) answer {
 	return answer{refusal: &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: message}}
 }
 
-func (h *handlers) review(handle handler) http.Handler {
+func notFound(message string) answer {
+	return answer{refusal: &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusNotFound, Reason: metav1.StatusReasonNotFound, Message: message}}
+}
+
+func (h *handlers) review(handle handler, budget time.Duration) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		err := h.memory.receive(w, r, func(req *request) error {
-			ctx, cancel := context.WithTimeout(r.Context(), lookupBudget)
+			ctx, cancel := context.WithTimeout(r.Context(), budget)
 			defer cancel()
 			req.token = mux.Vars(r)["token"]
 			a, err := h.answer(ctx, handle, req)

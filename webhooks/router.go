@@ -10,7 +10,9 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/gorilla/mux"
 
+	"belay.dev/belay/internal/deferral"
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/report"
 	"belay.dev/belay/internal/route"
 )
 
@@ -21,6 +23,7 @@ type handlers struct {
 
 	memory   *memory
 	failures *failures
+	deferrer *deferral.Deferrer
 }
 
 // handler answers one review. An error is no answer, and leaves the outcome to the webhook's failurePolicy.
@@ -30,10 +33,14 @@ type handler func(context.Context, *inventory.View, *request) (answer, error)
 type Options struct {
 	// Namespace is Belay's own, if it has one.
 	Namespace string
-	// Token is the secret that the API server puts after the path of the deletion webhook. Without one no user's name is recorded.
+	// Username is the one that Belay acts under.
+	Username string
+	// Token is the secret that the API server puts after a webhook's path. Without one no delete is deferred, and nothing is recorded.
 	Token string
 	// Callers recognises the controller manager.
 	Callers route.Callers
+	// Events must be set if Token is.
+	Events report.Events
 }
 
 // NewRouter is [New] with no options.
@@ -43,12 +50,14 @@ func NewRouter(inv *inventory.Inventory, log logr.Logger) http.Handler {
 
 // New returns the handler of every webhook path.
 func New(inv *inventory.Inventory, log logr.Logger, opts Options) http.Handler {
-	h := &handlers{inv: inv, log: log, Options: opts}
+	h := &handlers{inv: inv, log: log, Options: opts, deferrer: deferral.NewDeferrer(inv.API())}
 	return h.router(map[string]handler{
 		route.Stamp:     stamp,
 		route.Orphaning: orphaning,
 		route.Guard:     h.guard,
 		route.Deletion:  h.deletion,
+		route.Protect:   h.protect,
+		route.Uninstall: h.uninstall,
 		route.Hold:      h.hold,
 		route.Policy:    validatePolicy,
 		route.Probe: func(context.Context, *inventory.View, *request) (answer, error) {
@@ -60,9 +69,13 @@ func New(inv *inventory.Inventory, log logr.Logger, opts Options) http.Handler {
 func (h *handlers) router(routes map[string]handler) *mux.Router {
 	h.memory, h.failures = newMemory(), newFailures()
 	router := mux.NewRouter()
-	for route, handle := range routes {
-		for _, template := range []string{route, route + "/{token}"} {
-			router.Handle(template, h.review(handle)).Methods(http.MethodPost).Name(path.Base(route))
+	for at, handle := range routes {
+		budget := lookupBudget
+		if at == route.Protect || at == route.Uninstall {
+			budget = slowBudget
+		}
+		for _, template := range []string{at, at + "/{token}"} {
+			router.Handle(template, h.review(handle, budget)).Methods(http.MethodPost).Name(path.Base(at))
 		}
 	}
 	router.Use(measure, h.recoverPanic, h.requireJSON)

@@ -50,6 +50,8 @@ policies:
   statefulsetClaims: {enabled: false, spec: {}}
   # These hold objects in a terminating namespace, or in a `helm uninstall`.
   teardownCredentials: {enabled: false, spec: {}}
+  protectCrds: {enabled: false, spec: {}}
+  protectLabelled: {enabled: false, spec: {}}
   teardownHelm: {enabled: false, spec: {}}
   teardownOperator: {enabled: false, spec: {}}
   # These three have RBAC objects as children, so they grant Belay escalate and bind.

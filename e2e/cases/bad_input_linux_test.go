@@ -24,7 +24,6 @@ import (
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
 	"belay.dev/belay/e2e/internal/service"
-	"belay.dev/belay/policy"
 )
 
 // startCapped starts a replica that can't have more memory than the chart gives it. Go ends a process whose allocation fails.

@@ -15,7 +15,6 @@ import (
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
-	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 

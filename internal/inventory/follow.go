@@ -201,6 +201,9 @@ func signature(in policy.Input, set *policy.Set, failed map[string]error) string
 	for _, p := range in.Ownership {
 		lines = append(lines, fmt.Sprint(p.UID, p.Status.StampedKinds))
 	}
+	for _, p := range in.Protection {
+		lines = append(lines, fmt.Sprint(p.UID, p.Status.OwnerKinds))
+	}
 	for _, kind := range relevantKinds(set) {
 		lines = append(lines, fmt.Sprint(kind, in.Kinds[kind], failed[kind.Group] == nil))
 	}

@@ -33,6 +33,9 @@ type Inventory struct {
 
 	nativeSearches   singleflight.Group
 	nativeDependents *cache.Expiring
+	// fields has what protection has read from objects' bodies, and unwatched what it has read for a status alone.
+	fields, unwatched *cache.Expiring
+	fieldLists        singleflight.Group
 
 	mu  sync.RWMutex
 	set *policy.Set
@@ -63,7 +66,8 @@ type Listener struct {
 func New(api *kube.Client, namespace string) *Inventory {
 	return &Inventory{
 		api: api, namespace: namespace, started: make(chan struct{}),
-		nativeDependents: cache.NewExpiring(), contents: newContents(), verdicts: newVerdicts(), tombstones: newTombstones(),
+		nativeDependents: cache.NewExpiring(), fields: cache.NewExpiring(), unwatched: cache.NewExpiring(),
+		contents: newContents(), verdicts: newVerdicts(), tombstones: newTombstones(),
 		resources: map[schema.GroupKind]string{},
 		defined:   map[string]bool{},
 		stores:    map[schema.GroupKind]*store{},

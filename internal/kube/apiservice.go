@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -29,6 +30,10 @@ func (r *Reader) APIService(ctx context.Context, gv schema.GroupVersion) (*APISe
 
 // Aggregated says that another server than the API server may be serving gv.
 func (r *Reader) Aggregated(ctx context.Context, gv schema.GroupVersion) bool {
+	// Only Kubernetes' own groups lack a dot, and few users may read APIServices.
+	if !strings.Contains(gv.Group, ".") {
+		return false
+	}
 	service, err := r.APIService(ctx, gv)
 	if err != nil {
 		return !Absent(err)

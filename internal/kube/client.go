@@ -12,6 +12,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
@@ -101,6 +102,23 @@ func (c *Client) Each(ctx context.Context, resource schema.GroupVersionResource,
 		}
 		return p, nil
 	})
+}
+
+// EachWhole lists a resource's whole objects, in a namespace or in all.
+func (c *Client) EachWhole(ctx context.Context, resource schema.GroupVersionResource, namespace string, visit func(*unstructured.Unstructured)) error {
+	// The size of a decoded object isn't known, so pages are sized for large ones.
+	const assumedSize = 8 << 10
+	_, err := c.paginate(ctx, metav1.ListOptions{}, func(ctx context.Context, opts metav1.ListOptions) (page, error) {
+		list, err := c.Dynamic.Resource(resource).Namespace(namespace).List(ctx, opts)
+		if err != nil {
+			return page{}, err
+		}
+		for i := range list.Items {
+			visit(&list.Items[i])
+		}
+		return page{metav1.ListMeta{Continue: list.GetContinue()}, len(list.Items), len(list.Items) * assumedSize}, nil
+	})
+	return err
 }
 
 // page describes one page of a list that has been read.

@@ -24,6 +24,8 @@ type Query struct {
 	Kinds []Kind
 	// Labels and Fields are selectors as kubectl writes them. Empty ones select everything.
 	Labels, Fields string
+	// Optional says that the answer doesn't depend on these objects, so a kind that can't be listed is no blind spot.
+	Optional bool
 	// Keep may be nil. It is called concurrently, and may trim the object.
 	Keep func(*Object) bool
 }
@@ -59,7 +61,9 @@ func (r *Reader) List(ctx context.Context, q Query) ([]*Object, []Failure) {
 			objects = append(objects, found...)
 			if err != nil {
 				failures = append(failures, Failure{kind, err})
-				r.Note(kind.Resource(), err)
+				if !q.Optional {
+					r.Note(kind.Resource(), err)
+				}
 			}
 			if done++; r.Progress != nil {
 				r.Progress(done, len(kinds))
@@ -88,14 +92,18 @@ func (r *Reader) listKind(ctx context.Context, kind Kind, q Query) ([]*Object, e
 	switch {
 	case err == nil:
 		return objects, nil
-	case apierrors.IsNotFound(err) && r.withdrawn(ctx, kind):
+	case r.Withdrawn(ctx, kind, err):
 		return nil, nil
 	}
 	return nil, err
 }
 
-// withdrawn says that a kind has left the API since discovery, as when its CRD is deleted while a command runs.
-func (r *Reader) withdrawn(ctx context.Context, kind Kind) bool {
-	_, err := r.Find(ctx, RefTo(policy.Ref{Kind: policy.KindDefinition, Name: kind.Resource()}))
+// Withdrawn says whether an error means that the kind has left the API since discovery,
+// as when its CRD is deleted while a command runs. Its objects have then gone too.
+func (r *Reader) Withdrawn(ctx context.Context, kind Kind, err error) bool {
+	if !apierrors.IsNotFound(err) {
+		return false
+	}
+	_, err = r.Find(ctx, RefTo(policy.Ref{Kind: policy.KindDefinition, Name: kind.Resource()}))
 	return Absent(err) && !r.Aggregated(ctx, kind.At(kind.Versions[0]).GroupVersion())
 }

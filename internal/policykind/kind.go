@@ -19,7 +19,7 @@ import (
 )
 
 // All lists the kinds of policy.
-var All = []*Kind{Ownership, Teardown}
+var All = []*Kind{Ownership, Teardown, Protection}
 
 // Kind describes one kind of policy. Its functions that take an object take only one that New made.
 type Kind struct {

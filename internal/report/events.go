@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -17,20 +18,24 @@ type Reason struct{ name, severity string }
 
 // The reasons.
 var (
-	Cascaded       = Reason{"Cascaded", corev1.EventTypeNormal}
-	CascadeTimeout = Reason{"CascadeTimeout", corev1.EventTypeWarning}
-	CascadePaused  = Reason{"CascadePaused", corev1.EventTypeWarning}
-	Spared         = Reason{"Spared", corev1.EventTypeWarning}
-	Pruned         = Reason{"Pruned", corev1.EventTypeNormal}
-	PrunePaused    = Reason{"PrunePaused", corev1.EventTypeWarning}
-	Contested      = Reason{"Contested", corev1.EventTypeWarning}
-	Unreadable     = Reason{"Unreadable", corev1.EventTypeWarning}
-	Held           = Reason{"Held", corev1.EventTypeNormal}
-	HoldTimeout    = Reason{"HoldTimeout", corev1.EventTypeWarning}
-	Released       = Reason{"Released", corev1.EventTypeNormal}
-	WouldCascade   = Reason{"WouldCascade", corev1.EventTypeNormal}
-	WouldPrune     = Reason{"WouldPrune", corev1.EventTypeNormal}
-	WouldHold      = Reason{"WouldHold", corev1.EventTypeNormal}
+	Cascaded          = Reason{"Cascaded", corev1.EventTypeNormal}
+	CascadeTimeout    = Reason{"CascadeTimeout", corev1.EventTypeWarning}
+	CascadePaused     = Reason{"CascadePaused", corev1.EventTypeWarning}
+	Spared            = Reason{"Spared", corev1.EventTypeWarning}
+	Pruned            = Reason{"Pruned", corev1.EventTypeNormal}
+	PrunePaused       = Reason{"PrunePaused", corev1.EventTypeWarning}
+	Contested         = Reason{"Contested", corev1.EventTypeWarning}
+	Unreadable        = Reason{"Unreadable", corev1.EventTypeWarning}
+	Held              = Reason{"Held", corev1.EventTypeNormal}
+	HoldTimeout       = Reason{"HoldTimeout", corev1.EventTypeWarning}
+	Released          = Reason{"Released", corev1.EventTypeNormal}
+	WouldCascade      = Reason{"WouldCascade", corev1.EventTypeNormal}
+	WouldPrune        = Reason{"WouldPrune", corev1.EventTypeNormal}
+	Deferred          = Reason{"Deferred", corev1.EventTypeNormal}
+	DeferralCancelled = Reason{"DeferralCancelled", corev1.EventTypeNormal}
+	DeleteRefused     = Reason{"DeleteRefused", corev1.EventTypeWarning}
+	WouldRefuse       = Reason{"WouldRefuse", corev1.EventTypeNormal}
+	WouldHold         = Reason{"WouldHold", corev1.EventTypeNormal}
 )
 
 // Events records Kubernetes Events, and logs each one too.
@@ -47,11 +52,11 @@ func (e Events) OnObject(kinds policy.Kinds, o *policy.Object, reason Reason, no
 	}, reason, note)
 }
 
-// OnPolicy records an event on an OwnershipPolicy. The recorder folds events of
+// OnPolicy records an event on a policy of any kind. The recorder folds events of
 // one reason into a series, unless they have different subjects.
-func (e Events) OnPolicy(p metav1.Object, subject string, reason Reason, note string) {
+func (e Events) OnPolicy(kind *policykind.Kind, p metav1.Object, subject string, reason Reason, note string) {
 	e.record(&corev1.ObjectReference{
-		APIVersion: v1alpha1.GroupVersion.String(), Kind: "OwnershipPolicy", Name: p.GetName(), UID: p.GetUID(), FieldPath: subject,
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: kind.Name, Name: p.GetName(), UID: p.GetUID(), FieldPath: subject,
 	}, reason, note)
 }
 

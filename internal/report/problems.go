@@ -51,6 +51,9 @@ func (s *StatusStore) NoteWrite(kind *policykind.Kind, policies []string, object
 		words, next := status.Status().Message, "mend the admission rule or webhook that refuses it, or exempt Belay from it"
 		if apierrors.IsForbidden(err) {
 			s.Refused()
+			if strings.Contains(words, "by ProtectionPolicy") {
+				next = "the object is deleted once it is no longer protected"
+			}
 			// An admission rule answers 403 too, and only the words tell the authorizer from it.
 			if strings.Contains(words, " cannot ") && strings.Contains(words, " in API group ") {
 				next = "grant the right in a ClusterRole labelled belay.dev/aggregate-to-belay=true"

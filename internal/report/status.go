@@ -9,6 +9,7 @@ import (
 	"sync"
 	"unique"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
 	"belay.dev/belay/policy"
@@ -32,8 +33,9 @@ type StatusStore struct {
 	prunes    map[string]Prunes
 	cascades  map[string]Prunes
 	// held lacks a scope until its controller has reported.
-	held     map[v1alpha1.TeardownScope]map[string][]v1alpha1.HeldNamespace
-	problems map[subject]problem
+	held      map[v1alpha1.TeardownScope]map[string][]v1alpha1.HeldNamespace
+	protected map[types.UID]v1alpha1.ProtectionPolicyStatus
+	problems  map[subject]problem
 }
 
 // ChildState is a child's state under one policy.
@@ -173,4 +175,21 @@ func (s *StatusStore) Held(scope v1alpha1.TeardownScope, name string) (held []v1
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.held[scope][name], s.held[scope] != nil
+}
+
+// SetProtected replaces what every ProtectionPolicy, by its UID, protects. Each ObservedGeneration is the one that was looked at.
+func (s *StatusStore) SetProtected(protected map[types.UID]v1alpha1.ProtectionPolicyStatus) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !reflect.DeepEqual(protected, s.protected) {
+		s.protected = protected
+		s.Urgent()
+	}
+}
+
+// Protected returns what a ProtectionPolicy protects. It is zero until that is known.
+func (s *StatusStore) Protected(uid types.UID) v1alpha1.ProtectionPolicyStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.protected[uid]
 }

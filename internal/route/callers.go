@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // The names under which Kubernetes' controller manager usually deletes objects.
@@ -55,4 +57,17 @@ func Noted(text string) string {
 	}
 	user, _ := strconv.Unquote(match[1])
 	return user
+}
+
+// workloadControllers matches the parts of Kubernetes that delete Pods and ReplicaSets in a rollout, or to free a node.
+const workloadControllers = `^system:(node:.*|kube-scheduler|serviceaccount:kube-system:(pod-garbage-collector|[a-z-]*-controller))$`
+
+var workloadController = regexp.MustCompile(workloadControllers)
+
+// WorkloadControllerCondition is [Callers.ReplacesPods] as a matchCondition.
+const WorkloadControllerCondition = `request.kind.kind in ["Pod", "ReplicaSet"] && request.userInfo.username.matches("` + workloadControllers + `")`
+
+// ReplacesPods says whether a delete by name is part of a rollout, a preemption or a node's clean-up.
+func (c Callers) ReplacesPods(user string, kind schema.GroupKind) bool {
+	return (kind.Kind == "Pod" || kind.Kind == "ReplicaSet") && workloadController.MatchString(user) && !c.ControlPlane(user)
 }

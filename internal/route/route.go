@@ -1,6 +1,8 @@
 // Package route names what the webhook configurations and the handlers must agree on.
 package route
 
+import "time"
+
 // The paths of the webhooks.
 const (
 	Stamp     = "/mutate/stamp"
@@ -8,9 +10,13 @@ const (
 	Guard     = "/validate/guard"
 	Hold      = "/validate/hold"
 	Protect   = "/validate/protect"
+	Uninstall = "/validate/uninstall"
 	Policy    = "/validate/policy"
 	Probe     = "/probe"
 )
 
 // ProbeAnswer is the probe webhook's refusal, by which registration knows that the API server reached Belay.
 const ProbeAnswer = "Belay answered its probe"
+
+// SlowTimeout is how long the API server waits for the webhooks that list objects live.
+const SlowTimeout = 10 * time.Second

@@ -35,12 +35,12 @@ const (
 	retryPeriod   = time.Second
 )
 
-func newManager(cfg *rest.Config, opts Options, serving *certs.Serving, router http.Handler, log logr.Logger) (manager.Manager, error) {
+func newManager(cfg *rest.Config, opts Options, serving *certs.Serving, log logr.Logger) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(v1alpha1.AddToScheme(scheme), admissionv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme), corev1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	server, err := webhookServer(opts, serving, router)
+	server, err := webhookServer(opts, serving)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func newManager(cfg *rest.Config, opts Options, serving *certs.Serving, router h
 	})
 }
 
-func webhookServer(opts Options, serving *certs.Serving, router http.Handler) (webhook.Server, error) {
+func webhookServer(opts Options, serving *certs.Serving) (webhook.Server, error) {
 	host, portText, err := net.SplitHostPort(opts.WebhookAddress)
 	port, portErr := strconv.Atoi(portText)
 	if err != nil || portErr != nil || port <= 0 {
@@ -87,9 +87,7 @@ func webhookServer(opts Options, serving *certs.Serving, router http.Handler) (w
 		}
 		secure = append(secure, requireClient)
 	}
-	root := http.NewServeMux()
-	root.Handle("/", router)
-	return webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: secure, WebhookMux: root}), nil
+	return webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: secure, WebhookMux: http.NewServeMux()}), nil
 }
 
 func useCertificate(get func(*tls.ClientHelloInfo) (*tls.Certificate, error)) func(*tls.Config) {

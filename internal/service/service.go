@@ -17,9 +17,11 @@ import (
 
 	"belay.dev/belay/certs"
 	"belay.dev/belay/internal/controller/cleanup"
+	"belay.dev/belay/internal/controller/protection"
 	"belay.dev/belay/internal/controller/registration"
 	"belay.dev/belay/internal/controller/strays"
 	"belay.dev/belay/internal/controller/teardown"
+	"belay.dev/belay/internal/controller/uninstall"
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/report"
@@ -72,8 +74,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 	}
 	inv := inventory.New(api, opts.Namespace)
 	token := route.Token(user.UID)
-	router := webhooks.New(inv, log.WithName("webhooks"), webhooks.Options{Namespace: opts.Namespace, Token: token, Callers: opts.Callers})
-	mgr, err := newManager(cfg, opts, serving, router, log)
+	mgr, err := newManager(cfg, opts, serving, log)
 	if err != nil {
 		return err
 	}
@@ -83,11 +84,16 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 	}
 	writer, store := write.New(api, opts.Concurrency), report.NewStatusStore(clock.RealClock{})
 	events := report.Events{Recorder: mgr.GetEventRecorder("belay"), Log: log.WithName("events")}
+	mgr.GetWebhookServer().WebhookMux().Handle("/", webhooks.New(inv, log.WithName("webhooks"), webhooks.Options{
+		Namespace: opts.Namespace, Username: user.Username, Token: token, Callers: opts.Callers, Events: events,
+	}))
 	if err := errors.Join(
 		mgr.Add(serving),
 		mgr.Add(follower),
 		cleanup.Setup(ctx, mgr, inv, writer, store, events),
 		teardown.Setup(mgr, inv, writer, store, events),
+		uninstall.Setup(ctx, mgr, inv, writer, store, events),
+		protection.Setup(mgr, inv, store),
 		strays.Setup(mgr, inv, writer),
 		registration.Setup(ctx, mgr, inv, writer, store, events, registration.Options{
 			URL: opts.WebhookURL, Namespace: opts.Namespace, Service: opts.WebhookService, Username: user.Username, Token: token,

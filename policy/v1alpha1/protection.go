@@ -74,7 +74,7 @@ type ProtectionPolicySpec struct {
 	FailurePolicy admissionregistrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
 
 	// Timeout is how long a needed object is held once the deletion of its
-	// namespace, or of its owner, is under way. Any other refusal has no timeout.
+	// namespace is under way. Any other refusal has no timeout.
 	// +optional
 	// +kubebuilder:default="1h"
 	// +kubebuilder:validation:MaxLength=32
@@ -186,7 +186,7 @@ type ProtectionPolicyStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions has Ready: the policy is in force.
+	// Conditions has Ready: the policy is in force, and Degraded: something that it reads can't be read.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -196,7 +196,7 @@ type ProtectionPolicyStatus struct {
 	// +optional
 	ProtectedCount *int32 `json:"protectedCount,omitempty"`
 
-	// HeldCount is how many of them are held, because the deletion of their namespace or owner is under way.
+	// HeldCount is how many of them are held, because the deletion of their namespace is under way.
 	// +optional
 	HeldCount *int32 `json:"heldCount,omitempty"`
 
@@ -237,7 +237,7 @@ type ProtectedObject struct {
 	UID types.UID `json:"uid"`
 	// Reason says why it is protected, and names the first of its dependents.
 	Reason string `json:"reason"`
-	// HeldSince is when the deletion of its namespace or owner began.
+	// HeldSince is when the deletion of its namespace began.
 	// +optional
 	HeldSince *metav1.Time `json:"heldSince,omitempty"`
 	// Deadline is when a held object is let go in any case.

@@ -121,9 +121,9 @@ func (c *controller) publish(view *inventory.View, child *policy.Object, enforce
 		switch p := view.Set.Policy(fresh.Policy); fresh.State {
 		case policy.Unreadable:
 			problems := append(slices.Clone(enforced.Problems), audited.Problems...)
-			c.events.OnPolicy(p, "", report.Unreadable, fmt.Sprintf("%s: %s", child.Ref, cmp.Or(problems...)))
+			c.events.OnPolicy(policykind.Ownership, p, "", report.Unreadable, fmt.Sprintf("%s: %s", child.Ref, cmp.Or(problems...)))
 		case policy.Contested:
-			c.events.OnPolicy(p, "", report.Contested, fmt.Sprintf("%s was created again after its prune, and is left alone until its owner changes", child.Ref))
+			c.events.OnPolicy(policykind.Ownership, p, "", report.Contested, fmt.Sprintf("%s was created again after its prune, and is left alone until its owner changes", child.Ref))
 		}
 	}
 

@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
@@ -48,7 +49,7 @@ func (c *controller) reconcileLimits(ctx context.Context, _ struct{}) (time.Dura
 	result := c.limiter.weigh(set, func(name string) string { return approvals[name] })
 	for name, paused := range result.paused {
 		if c.status.Cascades(name).Brake.Token != paused.Brake.Token {
-			c.events.OnPolicy(set.Policy(name), paused.Brake.Token, report.CascadePaused, paused.Brake.Message)
+			c.events.OnPolicy(policykind.Ownership, set.Policy(name), paused.Brake.Token, report.CascadePaused, paused.Brake.Message)
 		}
 	}
 	c.status.SetCascades(result.paused)

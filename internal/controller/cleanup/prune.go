@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
@@ -83,7 +84,7 @@ func (c *controller) meter(p *policy.Ownership, stored *v1alpha1.OwnershipPolicy
 	was, is := c.status.Prunes(p.Name), report.Prunes{Count: len(due)}
 	if p.Audit() {
 		if is.Count > was.Count {
-			c.events.OnPolicy(p, "", report.WouldPrune, fmt.Sprintf("would prune %s, such as %s", children(len(due)), due[0].child))
+			c.events.OnPolicy(policykind.Ownership, p, "", report.WouldPrune, fmt.Sprintf("would prune %s, such as %s", children(len(due)), due[0].child))
 		}
 		return is
 	}
@@ -97,7 +98,7 @@ func (c *controller) meter(p *policy.Ownership, stored *v1alpha1.OwnershipPolicy
 	if brake.Token != "" && brake.Token != approval {
 		is = report.Prunes{Count: len(unapproved), Brake: brake}
 		if was.Brake.Token == "" {
-			c.events.OnPolicy(p, "", report.PrunePaused, brake.Message)
+			c.events.OnPolicy(policykind.Ownership, p, "", report.PrunePaused, brake.Message)
 		}
 	}
 	for _, one := range due {
@@ -123,7 +124,7 @@ func (c *controller) grant(ctx context.Context, due []*pruneCandidate, stored ma
 		if err := c.client.Status().Patch(ctx, p, patch); err != nil {
 			return fmt.Errorf("counting the prunes of policy %s: %w", name, err)
 		}
-		c.events.OnPolicy(p, own[0].child.String(), report.Pruned, fmt.Sprintf("pruning %s, such as %s", children(len(own)), own[0].child))
+		c.events.OnPolicy(policykind.Ownership, p, own[0].child.String(), report.Pruned, fmt.Sprintf("pruning %s, such as %s", children(len(own)), own[0].child))
 	}
 	c.candidates.grant(due)
 	for _, one := range due {

@@ -9,6 +9,7 @@ import (
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/metrics"
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
@@ -119,7 +120,7 @@ func children(n int) string {
 func (c *controller) record(view *inventory.View, owner *policy.Object, policyName string, reason report.Reason, note string) {
 	ns := view.Cached(policy.Mark{Ref: policy.Ref{Kind: policy.KindNamespace, Name: owner.Namespace}})
 	if p := view.Set.Policy(policyName); p != nil && owner.Namespace != "" && (ns == nil || ns.Terminating()) {
-		c.events.OnPolicy(p, owner.String(), reason, fmt.Sprintf("%s: %s", owner.Ref, note))
+		c.events.OnPolicy(policykind.Ownership, p, owner.String(), reason, fmt.Sprintf("%s: %s", owner.Ref, note))
 		return
 	}
 	c.events.OnObject(view.Set.Kinds(), owner, reason, note)

@@ -20,7 +20,8 @@ type kindHandler interface {
 
 func (c *controller) handler(kind *policykind.Kind) kindHandler {
 	return map[*policykind.Kind]kindHandler{
-		policykind.Ownership: ownershipHandler{c},
-		policykind.Teardown:  teardownHandler{c},
+		policykind.Ownership:  ownershipHandler{c},
+		policykind.Teardown:   teardownHandler{c},
+		policykind.Protection: protectionHandler{c},
 	}[kind]
 }

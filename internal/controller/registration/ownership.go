@@ -143,7 +143,7 @@ func (h ownershipHandler) removeFinalizer(ctx context.Context, p *v1alpha1.Owner
 	o := policy.NewObject(policykind.Ownership.GroupKind(), &p.ObjectMeta)
 	present, err := h.writer.Patch(ctx, policykind.Ownership.Resource, o, o.WithFinalizer(v1alpha1.FinalizerPolicy, false))
 	if present {
-		h.events.OnPolicy(p, "", report.Released, "its stamps are removed from its children, and none was deleted")
+		h.events.OnPolicy(policykind.Ownership, p, "", report.Released, "its stamps are removed from its children, and none was deleted")
 	}
 	return err
 }

@@ -141,10 +141,10 @@ func (c *controller) inspect(ctx context.Context, r *run, d *draft) error {
 		d.found.addKind(kind, err)
 	}
 	d.found.addKind(policy.KindNamespace, r.view.Problem(policy.KindNamespace))
-	if p.Audit {
+	// A policy in Audit mode may have a webhook too, which warns.
+	if d.found.addError(reasonNotRegistered, r.unregistered); p.Audit {
 		return nil
 	}
-	d.found.addError(reasonNotRegistered, r.unregistered)
 	d.problems = append(c.mutating.problems(), c.validating.problems()...)
 	return c.require(ctx, d, p.Rights...)
 }

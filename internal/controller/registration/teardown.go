@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay.dev/belay/internal/deferral"
 	"belay.dev/belay/internal/metrics"
@@ -20,12 +22,27 @@ const maxHeldListed = 50
 type teardownHandler struct{ *controller }
 
 func (h teardownHandler) entries(set *policy.Set) (mutating, validating []entry) {
+	var deferred []schema.GroupKind
 	for _, p := range set.Teardowns {
-		if !p.Audit() && len(p.Errors) == 0 && p.Spec.Scope != v1alpha1.ScopeHelmRelease {
+		switch {
+		case len(p.Errors) > 0:
+		case p.Spec.Scope == v1alpha1.ScopeHelmRelease:
+			deferred = append(deferred, p.HeldKinds()...)
+		case !p.Audit():
 			validating = append(validating, h.holdEntries(set, p)...)
 		}
 	}
-	return nil, validating
+	return nil, append(validating, h.uninstallEntry(set, deferred))
+}
+
+// uninstallEntry sees the deletes, by name, of objects that Helm has installed. It always fails open.
+func (h teardownHandler) uninstallEntry(set *policy.Set, kinds []schema.GroupKind) entry {
+	condition := fmt.Sprintf(`request.?name.orValue("") != "" && !has(oldObject.metadata.deletionTimestamp) && %q in oldObject.metadata.?annotations.orValue({}) && !(%s)`,
+		deferral.AnnotationRelease, callerIn(h.Username, route.NamespaceController, route.Collector))
+	e := h.entry("uninstall", route.Uninstall+"/"+h.Token, admissionv1.Ignore, rulesFor(set, kinds, nil, admissionv1.Delete), condition)
+	e.SideEffects, e.TimeoutSeconds = new(admissionv1.SideEffectClassNoneOnDryRun), new(int32(route.SlowTimeout/time.Second))
+	e.NamespaceSelector, e.ObjectSelector = except(nil, set.Independent()...), &metav1.LabelSelector{MatchLabels: deferral.ManagedByHelm}
+	return e
 }
 
 // holdEntries makes a TeardownPolicy's two webhooks. Only the namespace controller

@@ -143,7 +143,7 @@ func (c *controller) track(set *policy.Set, namespaces []*policy.Object, now tim
 	due = dueTogether(slices.Collect(maps.Values(current)), now)
 	for uid, h := range c.holds {
 		if current[uid] == nil {
-			h.stopWatching()
+			h.watching.Stop()
 			c.status.ClearProblem(policykind.Teardown, h.all.Namespace.Ref)
 		}
 	}

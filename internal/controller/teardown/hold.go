@@ -32,7 +32,7 @@ type hold struct {
 	// over is the verdict that ended the hold, while the label that says so is still to be written.
 	over     *policy.Verdict
 	woken    atomic.Bool
-	watching *dependentWatch
+	watching inventory.DependentWatch
 }
 
 func (h *hold) request(now time.Time) inventory.SurveyRequest {
@@ -82,7 +82,7 @@ func (c *controller) act(ctx context.Context, view *inventory.View, live *invent
 	switch {
 	case !h.enforced.Holding() && all.Release:
 		h.due = time.Time{}
-		h.stopWatching()
+		h.watching.Stop()
 		return nil
 	case !h.enforced.Holding():
 		c.await(ctx, h, all.Wait, survey, kinds, now)
@@ -129,9 +129,11 @@ func (c *controller) await(ctx context.Context, h *hold, wait policy.Wait, surve
 	}
 	h.await(wait, kinds, deadlines, now)
 	if len(wait.Dependents) > 0 {
-		// The namespace waits for them all, so nothing can change before any one of them has.
 		first := wait.Dependents[0].Object
-		c.watch(ctx, h, kinds[first.Kind].Resource, first)
+		h.watching.Follow(ctx, c.inv.API(), kinds[first.Kind].Resource, first, func() {
+			h.woken.Store(true)
+			c.poke()
+		})
 	}
 }
 
@@ -157,7 +159,7 @@ func (c *controller) release(ctx context.Context, view *inventory.View, h *hold,
 	ns, now := h.enforced.Namespace, c.clock.Now()
 	if h.over == nil {
 		h.over, h.waits, h.pause = &verdict, nil, 0
-		h.stopWatching()
+		h.watching.Stop()
 		c.inv.RememberVerdict(h.enforced, verdict, h.enforced.Deadline().Sub(now))
 		switch {
 		case verdict.TimedOut:

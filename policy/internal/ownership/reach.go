@@ -20,6 +20,8 @@ type Reach struct {
 	Namespaces int
 	// Partial says that there may be more: time ran out, or a question went unanswered.
 	Partial bool
+	// Going lists the children.
+	Going []*object.Object
 	// Limited has, for each policy with a cascadeLimit, the children that count against it:
 	// its own, and their children in turn, whatever the policy of those.
 	Limited map[string][]*object.Object
@@ -60,7 +62,7 @@ func (s *Set) Reach(ctx context.Context, owner *object.Object, c object.Cluster,
 				continue
 			}
 			counted[child.UID] = true
-			reach.Children++
+			reach.Children, reach.Going = reach.Children+1, append(reach.Going, child)
 			if child.Kind == object.KindNamespace {
 				reach.Namespaces++
 			} else if child.Namespace != "" {

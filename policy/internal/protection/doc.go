@@ -1,0 +1,2 @@
+// Package protection decides which deletes a ProtectionPolicy refuses. It only reads.
+package protection

@@ -1,0 +1,126 @@
+package protection
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"belay.dev/belay/policy/internal/object"
+	"belay.dev/belay/policy/internal/spec"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// Policy is a compiled ProtectionPolicy.
+type Policy struct {
+	// ProtectionPolicy is the policy as it is stored.
+	*v1alpha1.ProtectionPolicy
+	// Errors lists what is wrong with it. Such a policy protects nothing.
+	Errors field.ErrorList
+
+	entries []*entry
+	// dependents is empty if the objects are always protected.
+	dependents []spec.KindSelector
+	finalizers *regexp.Regexp
+	timeout    time.Duration
+}
+
+// entry is one item of spec.objects.
+type entry struct {
+	spec.KindSelector
+	namespaces      labels.Selector
+	name, namespace *source
+	withSupport     bool
+	onlyIfUsed      bool
+}
+
+// Compile compiles a policy. What is wrong with it goes into its Errors.
+func Compile(stored *v1alpha1.ProtectionPolicy) *Policy {
+	p := &Policy{ProtectionPolicy: stored}
+	written, path, errs := &stored.Spec, field.NewPath("spec"), &p.Errors
+	spec.OneOf(written.Mode, path.Child("mode"), errs, v1alpha1.ModeEnforce, v1alpha1.ModeAudit)
+	spec.OneOf(written.FailurePolicy, path.Child("failurePolicy"), errs, admissionregistrationv1.Fail, admissionregistrationv1.Ignore)
+	p.timeout = spec.CompileDuration(written.Timeout, spec.DefaultTimeout, path.Child("timeout"), errs)
+	if needed := written.NeededBy; needed != nil {
+		at := path.Child("neededBy", "kinds")
+		if spec.CheckList(needed.Kinds, at, errs); needed.Kinds == nil {
+			*errs = append(*errs, field.Required(at, "name the kinds of the dependents, or leave neededBy out"))
+		}
+		for i, kind := range needed.Kinds {
+			p.dependents = append(p.dependents, spec.KindSelector{
+				Kind: spec.CompileKind(kind.Kind, at.Index(i), errs), Selector: spec.CompileSelector(kind.Selector, at.Index(i).Child("selector"), errs),
+			})
+		}
+		p.finalizers = spec.CompileGlobs(needed.Finalizers, path.Child("neededBy", "finalizers"), errs)
+	}
+	if spec.CheckList(written.Objects, path.Child("objects"), errs); written.Objects == nil {
+		*errs = append(*errs, field.Required(path.Child("objects"), "name what may not be deleted"))
+	}
+	for i, protect := range written.Objects {
+		p.entries = append(p.entries, p.compileEntry(protect, path.Child("objects").Index(i)))
+	}
+	return p
+}
+
+func (p *Policy) compileEntry(written v1alpha1.Protect, at *field.Path) *entry {
+	errs := &p.Errors
+	e := &entry{
+		KindSelector: spec.KindSelector{Kind: spec.CompileKind(written.Kind, at, errs), Selector: spec.CompileSelector(written.Selector, at.Child("selector"), errs)},
+		namespaces:   spec.CompileSelector(written.NamespaceSelector, at.Child("namespaceSelector"), errs),
+		name:         p.compileSource(written.Name, at.Child("name")),
+		namespace:    p.compileSource(written.Namespace, at.Child("namespace")),
+		withSupport:  written.WithSupport, onlyIfUsed: written.OnlyIfUsed,
+	}
+	if _, workload := podTemplates[e.Kind]; e.withSupport && !workload {
+		*errs = append(*errs, field.Forbidden(at.Child("withSupport"), "is for a Deployment, StatefulSet, DaemonSet, ReplicaSet, Job, CronJob or Pod"))
+	}
+	if e.onlyIfUsed && e.Kind != object.KindDefinition {
+		*errs = append(*errs, field.Forbidden(at.Child("onlyIfUsed"), "is for a CustomResourceDefinition"))
+	}
+	if e.Kind.Group == v1alpha1.GroupVersion.Group || strings.HasSuffix(e.Kind.Kind, "WebhookConfiguration") && e.Kind.Group == admissionregistrationv1.GroupName {
+		*errs = append(*errs, field.Invalid(at.Child("kind"), e.Kind.String(), "Belay never protects its own kinds, and Kubernetes calls no webhook about a webhook configuration"))
+	}
+	return e
+}
+
+// Audit says whether the policy only warns.
+func (p *Policy) Audit() bool { return p.Spec.Mode == v1alpha1.ModeAudit }
+
+// NamedKinds lists the kinds that the policy's spec names.
+func (p *Policy) NamedKinds() []schema.GroupKind {
+	kinds := spec.KindsOf(p.dependents)
+	for _, e := range p.entries {
+		kinds = append(kinds, e.Kind)
+	}
+	return object.SortKinds(kinds)
+}
+
+// WatchedKinds adds to NamedKinds those that a workload's support may be of.
+func (p *Policy) WatchedKinds() []schema.GroupKind {
+	return object.SortKinds(append(p.objectKinds(), spec.KindsOf(p.dependents)...))
+}
+
+// objectKinds lists the kinds of which the policy may protect an object, in a live namespace.
+func (p *Policy) objectKinds() (kinds []schema.GroupKind) {
+	for _, e := range p.entries {
+		if kinds = append(kinds, e.Kind); e.withSupport {
+			kinds = append(kinds, supportKinds...)
+		}
+	}
+	return object.SortKinds(kinds)
+}
+
+func (p *Policy) hasOwnerKind(kind schema.GroupKind) bool {
+	return slices.Contains(p.Status.OwnerKinds, v1alpha1.Kind{Group: kind.Group, Kind: kind.Kind})
+}
+
+// isDependent applies neededBy to an object of one of its kinds.
+func (p *Policy) isDependent(o *object.Object) bool {
+	return slices.ContainsFunc(p.dependents, func(s spec.KindSelector) bool { return s.Matches(o) }) &&
+		(p.finalizers == nil || slices.ContainsFunc(o.Finalizers, p.finalizers.MatchString))
+}
