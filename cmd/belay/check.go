@@ -9,7 +9,6 @@ import (
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/policyfile"
 	"belay.dev/belay/internal/policykind"
-	"belay.dev/belay/policy"
 )
 
 // fileFlags are kubectl's flags for reading manifests.
@@ -79,8 +78,8 @@ cluster.`,
 			return err
 		}
 		p := display.NewPrinter(cmd.OutOrStdout())
-		for kind, policy := range policykind.Stored(contents.Input) {
-			p.Linef("%s/%s is valid", kind.Name, policy.GetName())
+		for kind, stored := range policykind.Stored(contents.Input) {
+			p.Linef("%s/%s is valid", kind.Name, stored.GetName())
 		}
 		if contents.Skipped > 0 {
 			p.Linef("%s not checked", display.Count(contents.Skipped, "other object was", "other objects were"))

@@ -40,8 +40,10 @@ func newRootCommand(program string) *cobra.Command {
 	root.AddCommand(
 		newServeCommand(),
 		newWhyCommand(),
+		newScanCommand(),
 		newTreeCommand(),
 		newPlanCommand(),
+		newDeleteCommand(),
 		newOrphansCommand(),
 		newCheckCommand(),
 		newUninstallCommand(),

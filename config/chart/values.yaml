@@ -39,7 +39,7 @@ teardownPolicy:
 # Ready-made policies, each with its ClusterRole: see docs/ready-made-policies.md. spec overrides
 # an OwnershipPolicy's mode, timeout, delay, pruneLimit, cascadeLimit, orphanGrace and pendingGrace,
 # and narrows its children.namespaceSelector. It overrides a TeardownPolicy's mode, timeout,
-# namespaceSelector, waitFor and failurePolicy.
+# namespaceSelector, waitFor and failurePolicy, and a ProtectionPolicy's mode, timeout and failurePolicy.
 policies:
   metacontroller: {enabled: false, spec: {}}
   kyverno: {enabled: false, spec: {}}
@@ -50,10 +50,11 @@ policies:
   statefulsetClaims: {enabled: false, spec: {}}
   # These hold objects in a terminating namespace, or in a `helm uninstall`.
   teardownCredentials: {enabled: false, spec: {}}
-  protectCrds: {enabled: false, spec: {}}
-  protectLabelled: {enabled: false, spec: {}}
   teardownHelm: {enabled: false, spec: {}}
   teardownOperator: {enabled: false, spec: {}}
+  # These refuse deletes.
+  protectCrds: {enabled: false, spec: {}}
+  protectLabelled: {enabled: false, spec: {}}
   # These three have RBAC objects as children, so they grant Belay escalate and bind.
   kubeflow: {enabled: false, spec: {}}
   flux: {enabled: false, spec: {}}

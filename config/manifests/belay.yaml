@@ -1417,7 +1417,7 @@ spec:
                 default: 1h
                 description: |-
                   Timeout is how long a needed object is held once the deletion of its
-                  namespace, or of its owner, is under way. Any other refusal has no timeout.
+                  namespace is under way. Any other refusal has no timeout.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -1431,7 +1431,8 @@ spec:
               now.
             properties:
               conditions:
-                description: 'Conditions has Ready: the policy is in force.'
+                description: 'Conditions has Ready: the policy is in force, and Degraded:
+                  something that it reads can''t be read.'
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1492,7 +1493,7 @@ spec:
                 x-kubernetes-list-type: map
               heldCount:
                 description: HeldCount is how many of them are held, because the deletion
-                  of their namespace or owner is under way.
+                  of their namespace is under way.
                 format: int32
                 type: integer
               observedGeneration:
@@ -1545,7 +1546,7 @@ spec:
                       type: string
                     heldSince:
                       description: HeldSince is when the deletion of its namespace
-                        or owner began.
+                        began.
                       format: date-time
                       type: string
                     kind:

@@ -54,9 +54,6 @@ type Object struct {
 	ManagedFields []metav1.ManagedFieldsEntry
 	// GracePeriod is the time that a graceful deletion allows. Deleted is the end of that time.
 	GracePeriod time.Duration
-
-	// ObjectMeta stays only until its last users have switched to the embedded object.
-	ObjectMeta metav1.ObjectMeta
 }
 
 // NewObject takes the metadata of an object that was read in that version.
@@ -64,7 +61,6 @@ func NewObject(kind Kind, version string, m *metav1.ObjectMeta) *Object {
 	return &Object{
 		Object: *policy.NewObject(kind.GroupKind, m), Kind: kind, Version: version, ManagedFields: m.ManagedFields,
 		GracePeriod: time.Duration(ptr.Deref(m.DeletionGracePeriodSeconds, 0)) * time.Second,
-		ObjectMeta:  *m,
 	}
 }
 

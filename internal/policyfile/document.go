@@ -92,7 +92,7 @@ func (c *Contents) addItems(list *document, items []any) {
 		if nodes != nil && i < len(nodes.Content) {
 			d.node = nodes.Content[i]
 		}
-		c.addDocument(d)
+		c.add(d)
 	}
 }
 

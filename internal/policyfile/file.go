@@ -54,6 +54,8 @@ type Contents struct {
 	// Warnings name what is valid but probably not meant.
 	Warnings []Problem
 
+	// add takes each document that is read.
+	add      func(*document)
 	files    []string
 	defined  map[string]Place
 	policies []*document
@@ -63,16 +65,9 @@ type Contents struct {
 // Read reads files, the manifests in directories, and for "-" standard input.
 func Read(paths []string, recursive bool, stdin io.Reader) (*Contents, error) {
 	c := &Contents{Input: policy.Input{Kinds: policy.Kinds{}}, defined: map[string]Place{}}
-	for _, path := range paths {
-		var err error
-		if path == "-" {
-			err = c.read("<stdin>", stdin)
-		} else {
-			err = c.walk(path, recursive)
-		}
-		if err != nil {
-			return nil, err
-		}
+	c.add = c.addDocument
+	if err := c.readAll(paths, recursive, stdin); err != nil {
+		return nil, err
 	}
 	if len(c.defined)+len(c.Problems) == 0 {
 		return nil, fmt.Errorf("no %s in %s", strings.Join(kindNames(), " or "), strings.Join(paths, ", "))
@@ -84,6 +79,20 @@ func Read(paths []string, recursive bool, stdin io.Reader) (*Contents, error) {
 		return cmp.Or(cmp.Compare(slices.Index(c.files, a.File), slices.Index(c.files, b.File)), cmp.Compare(a.Line, b.Line))
 	})
 	return c, nil
+}
+
+func (c *Contents) readAll(paths []string, recursive bool, stdin io.Reader) (err error) {
+	for _, path := range paths {
+		if path == "-" {
+			err = c.read("<stdin>", stdin)
+		} else {
+			err = c.walk(path, recursive)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Contents) walk(root string, recursive bool) error {
@@ -129,7 +138,7 @@ func (c *Contents) read(name string, in io.Reader) error {
 	documents, problems := parse(name, data)
 	c.files, c.Problems = append(c.files, name), append(c.Problems, problems...)
 	for _, d := range documents {
-		c.addDocument(d)
+		c.add(d)
 	}
 	return nil
 }

@@ -73,7 +73,8 @@ func decode(text []byte, at Place) (documents []*document, _ *Problem) {
 		d, source := &document{start: at, node: &yaml.Node{Line: 1}}, text
 		if utilyaml.IsJSONBuffer(text) && bytes.HasPrefix(bytes.TrimSpace(text), raw) {
 			skipped := len(text) - len(bytes.TrimLeft(text, " \t\n"))
-			d.start, source = at.after(text[:skipped]), raw
+			// YAML's parser, which finds the lines, lacks this escape of JSON's.
+			d.start, source = at.after(text[:skipped]), bytes.ReplaceAll(raw, []byte(`\/`), []byte("/"))
 			at, text = d.start.after(raw), text[skipped+len(raw):]
 		}
 		if problem := d.load(raw, source); problem != nil {

@@ -13,12 +13,12 @@ spec:
     - {group: apps, kind: StatefulSet}
     - {group: apps, kind: DaemonSet}
     - {group: apps, kind: ReplicaSet}
-    - {kind: Pod}
-    - {kind: Service}
-    - {kind: Secret}
-    - {kind: ConfigMap}
-    - {kind: Namespace}
-    - {kind: ServiceAccount}
+    - {group: "", kind: Pod}
+    - {group: "", kind: Service}
+    - {group: "", kind: Secret}
+    - {group: "", kind: ConfigMap}
+    - {group: "", kind: Namespace}
+    - {group: "", kind: ServiceAccount}
     - {group: rbac.authorization.k8s.io, kind: Role}
     - {group: rbac.authorization.k8s.io, kind: RoleBinding}
     - {group: rbac.authorization.k8s.io, kind: ClusterRole}
@@ -36,8 +36,9 @@ spec:
   hold:
     - {group: rbac.authorization.k8s.io, kind: Role}
     - {group: rbac.authorization.k8s.io, kind: RoleBinding}
-    - {kind: ServiceAccount}
-    - kind: Secret
+    - {group: "", kind: ServiceAccount}
+    - group: ""
+      kind: Secret
       selector:
         matchLabels: {owner: helm}
 ---

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"belay.dev/belay/internal/deferral"
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
@@ -22,6 +24,8 @@ import (
 // Graph is a cluster's policies and the objects that they concern, read once.
 type Graph struct {
 	*inventory.View
+	// Input has the policies as they were read, and edited.
+	Input policy.Input
 	// Unsure is set if the policies, or the name of Belay's own namespace, could not be read.
 	// The service may then decide differently, so nothing may be deleted on this graph's word.
 	Unsure error
@@ -43,7 +47,7 @@ func Load(ctx context.Context, c *kube.Reader, edit func(*policy.Input)) (*Graph
 	if err != nil {
 		return nil, err
 	}
-	g.View = inv.Forecast(ctx)
+	g.View, g.Input = inv.Forecast(ctx), in
 	for kind := range g.Set.Watched() {
 		if err := g.Problem(kind); err != nil && !errors.Is(err, policy.ErrNotServed) && len(in.Ownership) > 0 {
 			c.Note(g.resource(kind), err)
@@ -74,14 +78,18 @@ func Policies(ctx context.Context, c *kube.Reader) (in policy.Input, err error) 
 		c.Note("Belay's policies", err)
 		return in, err
 	}
-	// Belay's namespace is the owner of its webhook configurations.
-	kind, _ := c.Kind(schema.GroupKind{Group: admissionregistrationv1.GroupName, Kind: "ValidatingWebhookConfiguration"})
-	configuration, err := c.Get(ctx, kind, "", "belay")
+	// Belay's namespace owns its webhook configurations, or has the Service that they name.
+	configuration, err := kube.JSON[admissionregistrationv1.ValidatingWebhookConfiguration](ctx, c, "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/belay")
 	if kube.Absent(err) {
 		return in, nil
 	} else if err != nil {
-		c.Note(kind.Resource(), err)
+		c.Note("validatingwebhookconfigurations."+admissionregistrationv1.GroupName, err)
 		return in, fmt.Errorf("finding Belay's own namespace: %w", err)
+	}
+	for _, webhook := range configuration.Webhooks {
+		if service := webhook.ClientConfig.Service; service != nil {
+			in.Namespace = service.Namespace
+		}
 	}
 	for _, owner := range configuration.OwnerReferences {
 		if owner.Kind == policy.KindNamespace.Kind {
@@ -89,6 +97,41 @@ func Policies(ctx context.Context, c *kube.Reader) (in policy.Input, err error) 
 		}
 	}
 	return in, nil
+}
+
+// Deferred reads the records of deferred deletes. A failure is noted as a blind spot.
+func Deferred(ctx context.Context, c *kube.Reader) []deferral.Record {
+	if _, served := c.Kind(deferral.Kind.GroupKind()); !served {
+		return nil
+	}
+	records, err := deferral.List(ctx, c.API)
+	if err != nil {
+		c.Note(deferral.Resource.GroupResource().String(), err)
+	}
+	return records
+}
+
+// Refusal returns the first objection of an enforcing ProtectionPolicy to an object's deletion.
+func (g *Graph) Refusal(o *policy.Object) (policy.Refusal, bool) {
+	refusals, err := g.CheckDelete(policy.DeleteRequest{Object: o, Orphan: o.Orphaning, Now: time.Now()})
+	for _, r := range refusals {
+		// What the user may not list is no reason for Belay, which may, to refuse.
+		if len(r.Dependents) == 0 && apierrors.IsForbidden(r.Blind) {
+			err = r.Blind
+		} else if !r.Audit {
+			return r, true
+		}
+	}
+	if err != nil {
+		g.client.Note("the protection of "+kube.RefTo(o.Ref).String(), err)
+	}
+	return policy.Refusal{}, false
+}
+
+// Due says when a child is deleted after its owner has gone, and is zero if it isn't scheduled to be.
+func (g *Graph) Due(child *policy.Object) time.Time {
+	d, _ := g.Set.Decide(child, g.View, policy.Circumstances{Now: time.Now()})
+	return d.Due.UTC()
 }
 
 // Claims gives a child's claims as Belay would record them now. If no policy that
@@ -106,6 +149,19 @@ func (g *Graph) Claims(child *policy.Object) []policy.Claim {
 		g.client.Note("the claims of "+kube.RefTo(child.Ref).String(), err)
 	}
 	return d.Claims
+}
+
+// HidesChildren says that an owner has children, as Belay's finalizer on it shows, and that the user can't list every kind of them.
+func (g *Graph) HidesChildren(owner *policy.Object) bool {
+	if !owner.Owning() {
+		return false
+	}
+	policies := g.Set.AsOwner(owner.Kind)
+	return len(policies) == 0 && g.Unsure != nil || slices.ContainsFunc(policies, func(p *policy.Ownership) bool {
+		return slices.ContainsFunc(p.ChildKinds, func(kind schema.GroupKind) bool {
+			return g.Problem(kind) != nil && !errors.Is(g.Problem(kind), policy.ErrNotServed)
+		})
+	})
 }
 
 // ClaimBy finds an owner's claim among a child's.

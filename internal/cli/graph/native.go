@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +22,9 @@ type scope struct {
 	byNamespace map[string][]*policy.Object
 	// referring and claimed index objects by the UIDs in their ownerReferences and in their bindings.
 	referring, claimed map[types.UID][]*policy.Object
-	failures           []kube.Failure
+	// finalized keeps the managed fields of the objects that have finalizers, which tell who set those.
+	finalized map[types.UID]*kube.Object
+	failures  []kube.Failure
 }
 
 // scopeOf lists the first namespace that is asked for alone, since most owners
@@ -45,13 +48,16 @@ func (g *Graph) list(ctx context.Context, namespace string) *scope {
 	s := &scope{
 		byUID: map[types.UID]*policy.Object{}, byNamespace: map[string][]*policy.Object{},
 		referring: map[types.UID][]*policy.Object{}, claimed: map[types.UID][]*policy.Object{},
+		finalized: map[types.UID]*kube.Object{},
 	}
 	g.client.NoteUndiscovered()
 	// Events are many, and own nothing.
 	kinds := slices.DeleteFunc(g.client.Kinds(), func(k kube.Kind) bool { return k.GroupKind == schema.GroupKind{Kind: "Event"} })
 	var objects []*kube.Object
 	objects, s.failures = g.client.List(ctx, kube.Query{Namespace: namespace, Kinds: kinds, Keep: func(o *kube.Object) bool {
-		o.ManagedFields = nil
+		if len(o.Finalizers) == 0 {
+			o.ManagedFields = nil
+		}
 		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 		return true
 	}})
@@ -59,6 +65,9 @@ func (g *Graph) list(ctx context.Context, namespace string) *scope {
 		// A copy lets the rest of what was listed be freed.
 		o := new(listed.Object)
 		s.byUID[o.UID], s.byNamespace[o.Namespace] = o, append(s.byNamespace[o.Namespace], o)
+		if len(o.Finalizers) > 0 {
+			s.finalized[o.UID] = listed
+		}
 		for _, owner := range o.OwnerReferences {
 			s.referring[owner.UID] = append(s.referring[owner.UID], o)
 		}
@@ -88,6 +97,25 @@ func (g *Graph) Claimants(ctx context.Context, owner *policy.Object) []*policy.O
 		}
 	}
 	return Sorted(children)
+}
+
+// Finalized lists every object in the cluster that has a finalizer.
+func (g *Graph) Finalized(ctx context.Context) []*kube.Object {
+	return slices.SortedFunc(maps.Values(g.scopeOf(ctx, "").finalized), func(a, b *kube.Object) int { return a.Ref().Compare(b.Ref()) })
+}
+
+// Detailed gives an object in the form that package why examines. Only one that has finalizers gets its managed fields.
+func (g *Graph) Detailed(ctx context.Context, o *policy.Object) *kube.Object {
+	if len(o.Finalizers) > 0 {
+		if listed := g.scopeOf(ctx, o.Namespace).finalized[o.UID]; listed != nil {
+			return listed
+		}
+	}
+	detailed := &kube.Object{Object: *o}
+	if kind, served := g.client.Kind(o.Kind); served {
+		detailed.Kind, detailed.Version = kind, kind.Versions[0]
+	}
+	return detailed
 }
 
 // Survey lists a namespace's contents.

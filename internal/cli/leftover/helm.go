@@ -119,3 +119,11 @@ func (f *Finder) lastStatus(ctx context.Context, storage schema.GroupKind, names
 	})
 	return status, err
 }
+
+// HelmRelease names the release that installed an object as NAMESPACE/NAME. It is empty if none did.
+func HelmRelease(o *policy.Object) string {
+	if o.Annotations[HelmReleaseName] == "" {
+		return ""
+	}
+	return o.Annotations[HelmReleaseNamespace] + "/" + o.Annotations[HelmReleaseName]
+}

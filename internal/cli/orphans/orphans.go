@@ -14,7 +14,7 @@ import (
 	"belay.dev/belay/policy"
 )
 
-var listed = []policy.State{policy.Pending, policy.Orphaned, policy.Copied, policy.Contested, policy.Unreadable}
+var listed = []policy.State{policy.Pending, policy.Orphaned, policy.Scheduled, policy.Copied, policy.Contested, policy.Unreadable}
 
 // List is the children that need someone's attention.
 type List struct {
@@ -35,6 +35,8 @@ type Orphan struct {
 	Policies []string     `json:"policies"`
 	// Since is when it was found orphaned, or else when it was created.
 	Since time.Time `json:"since"`
+	// Due is when Belay deletes it unasked, if it is going to.
+	Due time.Time `json:"due,omitzero"`
 	// Deletable says that --delete would take it.
 	Deletable bool `json:"deletable"`
 	// Outcome is what --delete did: "deleted", or "skipped: " or "failed: " and why.
@@ -91,6 +93,13 @@ func examine(g *graph.Graph, child *policy.Object) (*Orphan, error) {
 	if o.Reason = reason(claim); !claim.Since.IsZero() {
 		o.Since = claim.Since
 	}
+	o.Due = d.Due.UTC()
+	for _, candidate := range d.Lapses {
+		o.Due = candidate.Due.UTC()
+	}
+	if !o.Due.IsZero() {
+		o.Reason += "; it goes at " + o.Due.Format("2006-01-02 15:04:05 UTC")
+	}
 	if audit {
 		o.Reason += "; its policy is in Audit mode, or not in force"
 		return o, nil
@@ -115,6 +124,10 @@ func reason(claim policy.Claim) string {
 		return fmt.Sprintf("it outlived the prune of its claim by %s", owner)
 	case claim.State == policy.Ended:
 		return fmt.Sprintf("it outlived the deletion of its owner %s", owner)
+	case claim.State == policy.Scheduled:
+		return fmt.Sprintf("its owner %s was deleted, and can still be put back", owner)
+	case claim.Final:
+		return fmt.Sprintf("its owner %s was deleted, but that cascade was not approved or may have been an orphaning one", owner)
 	case claim.Undefined:
 		return fmt.Sprintf("its owner %s went with its CRD", owner)
 	}

@@ -42,7 +42,7 @@ func (d *deletion) cascade(ctx context.Context, stage int, owner *policy.Object,
 			handled[step.Child.UID] = !slices.Contains(step.Decision.Deferred, owner.UID)
 			d.spare(last+1, step.Child, whySpared(owner, step.Decision), step.Decision.Keys)
 		}
-		last = max(last+1, d.remove(ctx, last+1, batch))
+		last = max(last+1, d.remove(ctx, last+1, owner, batch))
 	}
 	return last
 }
@@ -79,7 +79,7 @@ func whySpared(owner *policy.Object, d policy.Decision) string {
 	case claim.Undefined:
 		return "its owner goes with its CRD, so it is orphaned until a prune is approved"
 	case claim.State == "":
-		return "its claim is released"
+		return "its claim is dropped"
 	}
 	return fmt.Sprintf("its claim is %s", claim.State)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"belay.dev/belay/internal/cli/graph"
+	"belay.dev/belay/internal/cli/why"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
@@ -25,6 +26,7 @@ type deletion struct {
 	graph  *graph.Graph
 	steps  map[types.UID]Step
 	begun  map[types.UID]bool
+	notes  []string
 }
 
 // doomed is an object with the cause of its deletion.
@@ -34,28 +36,55 @@ type doomed struct {
 	reason string
 }
 
-// Deletion forecasts deleting an object, with orphan as under --cascade=orphan. The proposal may be nil.
-func Deletion(ctx context.Context, c *kube.Reader, target *kube.Object, orphan bool, proposal *Proposal) (*Plan, error) {
-	g, err := graph.Load(ctx, c, proposal.apply)
+// Request is a deletion to forecast.
+type Request struct {
+	Targets []*kube.Object
+	// Orphan is --cascade=orphan.
+	Orphan bool
+	// Proposal may be nil.
+	Proposal *Proposal
+	// Ordered says that the caller deletes the finalized objects before their operators, and finds
+	// out for itself whether each delete is refused.
+	Ordered bool
+	// Options shape the fixes.
+	Options why.Options
+}
+
+// Deletion forecasts what a deletion takes along, and whether it finishes.
+func Deletion(ctx context.Context, c *kube.Reader, r Request) (*Plan, error) {
+	g, err := graph.Load(ctx, c, r.Proposal.apply)
 	if err != nil {
 		return nil, err
 	}
 	d := &deletion{
 		future: &future{present: g.View, changed: map[types.UID]*policy.Object{}, gone: map[types.UID]bool{}, now: time.Now()},
-		client: c, graph: g, steps: map[types.UID]Step{}, begun: map[types.UID]bool{},
+		client: c, graph: g, steps: map[types.UID]Step{}, begun: map[types.UID]bool{}, notes: r.Proposal.notes(g.Set),
 	}
-	o, reason := new(target.Object), "as asked"
-	if o.Orphaning = o.Orphaning || orphan; o.Terminating() {
-		reason = "it is already being deleted"
+	var batch []doomed
+	for _, target := range r.Targets {
+		o, reason := new(target.Object), "as asked"
+		if o.Orphaning = o.Orphaning || r.Orphan; o.Terminating() {
+			reason = "it is already being deleted"
+		}
+		batch = append(batch, doomed{o, actionDelete, reason})
 	}
-	d.remove(ctx, 1, []doomed{{o, actionDelete, reason}})
-	p := &Plan{Steps: slices.Collect(maps.Values(d.steps)), Notes: proposal.notes(g.Set), BlindSpots: c.BlindSpots()}
+	d.remove(ctx, 1, nil, batch)
+	p := &Plan{Steps: slices.Collect(maps.Values(d.steps))}
 	p.order()
+	d.assess(ctx, p, r)
+	p.Notes, p.BlindSpots = d.notes, c.BlindSpots()
 	return p, nil
 }
 
+func (d *deletion) note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(d.notes, note) {
+		d.notes = append(d.notes, note)
+	}
+}
+
 // remove begins all the deletions before it finishes any, as a controller would.
-func (d *deletion) remove(ctx context.Context, stage int, batch []doomed) int {
+// The cause is the object whose deletion leads to these, or nil.
+func (d *deletion) remove(ctx context.Context, stage int, cause *policy.Object, batch []doomed) int {
 	var begun []*policy.Object
 	for _, next := range batch {
 		if o := d.of(next.object); o != nil && !d.begun[o.UID] {
@@ -63,7 +92,10 @@ func (d *deletion) remove(ctx context.Context, stage int, batch []doomed) int {
 			if o.Kept() && stage > 1 {
 				next.reason += ", which keep doesn't prevent"
 			}
-			d.steps[o.UID] = Step{Stage: stage, Action: next.action, Object: kube.RefTo(o.Ref), Reason: next.reason, Finalizers: o.OtherFinalizers()}
+			d.steps[o.UID] = Step{
+				Stage: stage, Action: next.action, Object: kube.RefTo(o.Ref), Reason: next.reason, Finalizers: o.OtherFinalizers(),
+				Deleted: o, Cause: cause, Instance: d.defines(cause, o),
+			}
 			d.terminate(o)
 		}
 	}
@@ -74,13 +106,21 @@ func (d *deletion) remove(ctx context.Context, stage int, batch []doomed) int {
 	return last
 }
 
+func (d *deletion) defines(definition, o *policy.Object) bool {
+	if definition == nil || definition.Kind != policy.KindDefinition {
+		return false
+	}
+	kind, served := d.client.Kind(o.Kind)
+	return served && kind.Resource() == definition.Name
+}
+
 func (d *deletion) finish(ctx context.Context, stage int, o *policy.Object) int {
 	last := stage
 	switch o.Kind {
 	case policy.KindNamespace:
 		last = d.teardown(ctx, stage+1, o)
 	case policy.KindDefinition:
-		last = d.remove(ctx, stage+1, all(d.graph.Instances(ctx, o), actionDelete, "its CRD is deleted"))
+		last = d.remove(ctx, stage+1, o, all(d.graph.Instances(ctx, o), actionDelete, "its CRD is deleted"))
 	}
 	handled := map[types.UID]bool{}
 	last = max(last, d.cascade(ctx, stage+1, o, handled))
@@ -133,10 +173,10 @@ func (d *deletion) teardown(ctx context.Context, stage int, namespace *policy.Ob
 		}
 	}
 	const reason = "its namespace is deleted"
-	last := d.remove(ctx, stage, all(pods, actionDelete, reason))
-	last = d.remove(ctx, last+1, all(rest, actionDelete, reason))
+	last := d.remove(ctx, stage, namespace, all(pods, actionDelete, reason))
+	last = d.remove(ctx, last+1, namespace, all(rest, actionDelete, reason))
 	until := fmt.Sprintf("deleted last: %s; at most %s", verdict.Wait, duration.HumanDuration(verdict.Deadline.Sub(d.now)))
-	last = d.remove(ctx, last+1, all(held, actionHold, until))
+	last = d.remove(ctx, last+1, namespace, all(held, actionHold, until))
 	// Belay refuses the collector too, so a held object outlasts its native owner.
 	for _, o := range held {
 		if step := d.steps[o.UID]; step.Action != actionHold {
@@ -164,7 +204,7 @@ func (d *deletion) collect(ctx context.Context, stage int, owner *policy.Object)
 			d.spare(stage, o, reason, nil)
 		}
 	}
-	return d.remove(ctx, stage, batch)
+	return d.remove(ctx, stage, owner, batch)
 }
 
 // otherOwner says which other ownerReference keeps the object from being collected. It is empty if none does.

@@ -11,6 +11,7 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/kube"
+	"belay.dev/belay/policy"
 )
 
 // Action is what would happen to one object.
@@ -33,7 +34,8 @@ var actions = []Action{actionBind, actionRelease, actionReport, actionProtect, a
 
 // Plan has one step for each object that is affected.
 type Plan struct {
-	Steps      []Step           `json:"steps"`
+	Steps []Step `json:"steps"`
+	Outlook
 	Notes      []string         `json:"notes,omitempty"`
 	BlindSpots []kube.BlindSpot `json:"blindSpots"`
 }
@@ -47,8 +49,14 @@ type Step struct {
 	Reason string   `json:"reason"`
 	// Keys are the shared keys that a trim removes.
 	Keys []string `json:"keys,omitempty"`
-	// Finalizers are other controllers', which the plan assumes will clear.
+	// Finalizers are other controllers'. The later steps assume that they clear; the outlook says if they won't.
 	Finalizers []string `json:"finalizers,omitempty"`
+
+	// Deleted is the object as it is now, if the step deletes it. Cause is the object whose deletion leads to that, or nil.
+	Deleted *policy.Object `json:"-"`
+	Cause   *policy.Object `json:"-"`
+	// Instance says that the cause is the CRD which defines the object.
+	Instance bool `json:"-"`
 }
 
 // order sorts the steps and closes the gaps between their stages.
@@ -89,10 +97,15 @@ func (p *Plan) Print(out *display.Printer) {
 				totals = append(totals, fmt.Sprintf("%d to %s", counts[action], action))
 			}
 		}
-		out.Heading("Plan: %s. Nothing was changed.", strings.Join(totals, ", "))
+		heading := "Plan"
+		if p.Outcome == Refused {
+			heading = "Plan, once nothing refuses it"
+		}
+		out.Heading("%s: %s. Nothing was changed.", heading, strings.Join(totals, ", "))
 	}
 	for _, note := range p.Notes {
 		out.Line(display.Yellow.Text("Note: "), display.Plain.Text("%s", note))
 	}
+	p.PrintOutlook(out)
 	out.BlindSpots(p.BlindSpots)
 }

@@ -3,12 +3,15 @@
 package readymade
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
@@ -50,16 +53,31 @@ func OperatorLib(kind schema.GroupKind, plural string) File {
 
 // Ownership returns the file's OwnershipPolicies.
 func (f File) Ownership() ([]v1alpha1.OwnershipPolicy, error) {
-	var found []v1alpha1.OwnershipPolicy
+	return decode[v1alpha1.OwnershipPolicy](f, "OwnershipPolicy")
+}
+
+// Teardown returns the file's TeardownPolicies.
+func (f File) Teardown() ([]v1alpha1.TeardownPolicy, error) {
+	return decode[v1alpha1.TeardownPolicy](f, "TeardownPolicy")
+}
+
+func decode[P any](f File, kind string) ([]P, error) {
+	var found []P
 	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(f.Text)); ; {
-		var p v1alpha1.OwnershipPolicy
-		if err := decoder.Decode(&p); errors.Is(err, io.EOF) {
+		var document runtime.RawExtension
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return found, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", f.Name, err)
 		}
-		if p.Kind == "OwnershipPolicy" {
-			found = append(found, p)
+		var header metav1.TypeMeta
+		if json.Unmarshal(document.Raw, &header) != nil || header.Kind != kind {
+			continue
 		}
+		var p P
+		if err := json.Unmarshal(document.Raw, &p); err != nil {
+			return nil, fmt.Errorf("%s: %w", f.Name, err)
+		}
+		found = append(found, p)
 	}
 }

@@ -25,6 +25,12 @@ func (n *Node) state() string {
 	if n.Keep {
 		text += ", keep"
 	}
+	if !n.Due.IsZero() {
+		text += ", goes by " + n.Due.Format("2006-01-02 15:04:05 UTC")
+	}
+	if n.ProtectedBy != "" {
+		text += ", protected by " + n.ProtectedBy
+	}
 	return text
 }
 

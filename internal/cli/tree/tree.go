@@ -4,10 +4,12 @@ package tree
 import (
 	"context"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/internal/cli/graph"
+	"belay.dev/belay/internal/deferral"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
@@ -35,6 +37,10 @@ type Node struct {
 	State  State     `json:"state"`
 	// Keep says that the object is annotated to be kept.
 	Keep bool `json:"keep,omitempty"`
+	// Due is when Belay deletes the object, if its owner has gone or its Helm release has been uninstalled.
+	Due time.Time `json:"due,omitzero"`
+	// ProtectedBy names a ProtectionPolicy that would refuse the deletion of the tree's root.
+	ProtectedBy string `json:"protectedBy,omitempty"`
 	// Finalizers are those that a terminating object waits for.
 	Finalizers []string `json:"finalizers,omitempty"`
 
@@ -61,7 +67,23 @@ func Build(ctx context.Context, c *kube.Reader, o *kube.Object) (*Tree, error) {
 	root := present(&o.Object)
 	expand(root, map[types.UID]bool{}, func(n *Node) []*Node { n.Children = children(ctx, g, n.object); return n.Children })
 	expand(root, map[types.UID]bool{}, func(n *Node) []*Node { n.Owners = owners(ctx, g, n.object); return n.Owners })
+	annotate(root, g, graph.Deferred(ctx, c))
+	if r, refused := g.Refusal(root.object); refused {
+		root.ProtectedBy = r.Policy
+	}
 	return &Tree{Node: root, BlindSpots: c.BlindSpots()}, nil
+}
+
+// annotate says when each object that is about to go does so.
+func annotate(n *Node, g *graph.Graph, records []deferral.Record) {
+	if r := deferral.Of(records, n.UID); r != nil && r.Status.Deadline != nil {
+		n.Due = r.Status.Deadline.UTC()
+	} else if n.object != nil && policy.HasOwnStamps(n.object) {
+		n.Due = g.Due(n.object)
+	}
+	for _, relative := range slices.Concat(n.Owners, n.Children) {
+		annotate(relative, g, records)
+	}
 }
 
 func expand(n *Node, seen map[types.UID]bool, relatives func(*Node) []*Node) {

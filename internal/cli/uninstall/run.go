@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/deferral"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
@@ -75,6 +76,8 @@ func Run(ctx context.Context, c *kube.Reader, s *Survey, out *display.Printer, p
 // running service deletes and stamps nothing, and their finalizers keep the record of
 // the stamped kinds until those are clean.
 func (u *uninstaller) pass(ctx context.Context, s *Survey) []error {
+	// The rights for these deletes may go with the policies.
+	unfinished := u.finishDeferred(ctx, s.deferred)
 	live := slices.DeleteFunc(slices.Clone(s.policies), (*kube.Object).Terminating)
 	if errs := u.each(ctx, "Deleting", "policy", "policies", live, u.delete); len(errs) > 0 {
 		return errs
@@ -95,10 +98,23 @@ func (u *uninstaller) pass(ctx context.Context, s *Survey) []error {
 		return err
 	})
 	// Until the policies were deleted, stamps could be added behind the survey.
-	if errs = append(errs, s.unlisted...); len(errs) > 0 || len(live) > 0 {
+	if errs = slices.Concat(errs, s.unlisted, unfinished); len(errs) > 0 || len(live) > 0 {
 		return errs
 	}
 	return u.each(ctx, "Removing the finalizer from", "policy", "policies", s.policies, u.strip)
+}
+
+func (u *uninstaller) finishDeferred(ctx context.Context, records []deferral.Record) (errs []error) {
+	for i := range records {
+		release := records[i].Spec.Release
+		u.out.Linef("Finishing the uninstall of Helm release %s/%s", release.Namespace, release.Name)
+		if err := u.writer.FinishUninstall(ctx, &records[i], "Belay is being uninstalled"); errors.Is(err, write.ErrReinstalled) {
+			u.out.Linef("  %s, so its objects stay", err)
+		} else if err != nil {
+			errs = append(errs, err)
+		}
+	}
+	return errs
 }
 
 func (u *uninstaller) each(ctx context.Context, doing, one, many string, objects []*kube.Object, act func(context.Context, *kube.Object) error) []error {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/deferral"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/policy"
@@ -26,6 +27,8 @@ const configurationName = "belay"
 // Survey is what is left of Belay.
 type Survey struct {
 	policies, configurations, stamped []*kube.Object
+	// deferred has the Helm uninstalls whose deletes nobody would make once Belay has gone.
+	deferred []deferral.Record
 	// recorded has the kinds that a policy says it may have stamped.
 	recorded map[schema.GroupKind]bool
 	// unlisted has the recorded kinds that can't be listed, and blind the others.
@@ -34,7 +37,9 @@ type Survey struct {
 }
 
 // Empty says that there is nothing to do.
-func (s *Survey) Empty() bool { return len(s.policies)+len(s.configurations)+len(s.stamped) == 0 }
+func (s *Survey) Empty() bool {
+	return len(s.policies)+len(s.configurations)+len(s.stamped)+len(s.deferred) == 0
+}
 
 // Look surveys the cluster.
 func Look(ctx context.Context, c *kube.Reader) (*Survey, error) {
@@ -43,6 +48,9 @@ func Look(ctx context.Context, c *kube.Reader) (*Survey, error) {
 		return nil, err
 	}
 	s := &Survey{recorded: map[schema.GroupKind]bool{}}
+	if s.deferred, err = deferral.List(ctx, c.API); err != nil {
+		return nil, err
+	}
 	for _, p := range in.Ownership {
 		for _, kind := range p.Status.StampedKinds {
 			s.recorded[kind.GroupKind()] = true
@@ -117,6 +125,11 @@ func (s *Survey) Print(p *display.Printer, server string) {
 	p.Line(display.Bold.Text("At %s this will:", server))
 	for _, o := range slices.Concat(s.policies, s.configurations) {
 		p.Linef("  delete %s", o)
+	}
+	for i := range s.deferred {
+		r := &s.deferred[i]
+		p.Linef("  make the %s of Helm release %s/%s, without waiting for its dependents",
+			display.Count(len(deferral.InOrder(r)), "deferred delete", "deferred deletes"), r.Spec.Release.Namespace, r.Spec.Release.Name)
 	}
 	counts, going := map[string]int{}, 0
 	for _, o := range s.stamped {

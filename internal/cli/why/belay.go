@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/family"
+	"belay.dev/belay/internal/cli/graph"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
@@ -19,67 +19,71 @@ import (
 
 const orphansLeft = "Its children may stay behind as orphans, which `belay orphans` lists."
 
-// family is nil if it can't be loaded.
-func (q *inquiry) family(ctx context.Context) *family.Graph {
-	return q.graph.get(struct{}{}, func() *family.Graph {
-		g, err := family.Load(ctx, q.client, nil)
+// loadGraph returns nil if it can't be loaded.
+func (x *Examiner) loadGraph(ctx context.Context) *graph.Graph {
+	return x.graph.get(func() *graph.Graph {
+		g, err := graph.Load(ctx, x.cluster, nil)
 		if err != nil {
-			q.client.Note("Belay's policies", err)
+			x.cluster.Note("Belay's policies", err)
 		}
 		return g
 	})
 }
 
 // belayFinalizer also says what removing the finalizer by force would leak.
-func (q *inquiry) belayFinalizer(ctx context.Context, o *kube.Object, finalizer string) (f *Finding, leak string) {
+func (x *Examiner) belayFinalizer(ctx context.Context, o *kube.Object, finalizer string) (f *Finding, leak string) {
 	waits := false
 	switch finalizer {
 	case v1alpha1.FinalizerCascade:
 		f, leak = confirmed(causeBelayCascade, "finalizer %s keeps it until its children are gone", finalizer), orphansLeft
-		if waits = q.cascade(ctx, o, f); waits && len(o.OtherFinalizers()) > 0 {
+		if waits = x.cascade(ctx, o, f); waits && len(o.OtherFinalizers()) > 0 {
 			leak = ""
 		}
 	case v1alpha1.FinalizerChild:
 		f, leak = confirmed(causeBelayChild, "finalizer %s lets Belay order its deletion", finalizer),
 			"Nothing leaks, but its owner's operator may no longer find it."
-		waits = q.heldChild(ctx, o, f)
+		waits = x.heldChild(ctx, o, f)
 	default:
 		f, leak = confirmed(causeBelayPolicy, "finalizer %s keeps the policy until its stamps are removed", finalizer),
 			"Its stamps and finalizers stay on children and owners, until `belay uninstall`."
-		f.because(q.notReady(ctx, o))
+		f.because(x.notReady(ctx, o))
 	}
-	if down := q.belayDown(ctx); down != nil {
+	if down := x.belayDown(ctx); down != nil {
 		if f.because(down); leak == "" {
 			leak = orphansLeft
 		}
-	} else if !waits {
-		f.because(q.unexplained(o, "Belay is behind, or lacks a right; its policies' Ready conditions say which").fix(Fix{
-			Risk: RiskSafe, Summary: "Read the policies' conditions, then Belay's log.", Commands: []string{q.kubectl("get", "belay", "-o", "wide")},
+	} else if forbidden := x.belayForbidden(ctx, o); forbidden != nil {
+		f.because(forbidden)
+	} else if !waits && !x.unwritable[o.UID] {
+		f.because(x.unexplained(o, "Belay is behind, or lacks a right; its policies' Ready conditions say which").fix(Fix{
+			Risk: RiskSafe, Summary: "Read the policies' conditions, then Belay's log.", Commands: []string{x.Kubectl("get", "belay", "-o", "wide")},
 		}))
 	}
 	return f, leak
 }
 
 // cascade adds to f what the cascade waits for, and says whether there is anything.
-func (q *inquiry) cascade(ctx context.Context, o *kube.Object, f *Finding) bool {
-	g := q.family(ctx)
+func (x *Examiner) cascade(ctx context.Context, o *kube.Object, f *Finding) bool {
+	g := x.loadGraph(ctx)
 	if g == nil {
 		return false
 	}
 	owner := &o.Object
-	c := g.Set.Cascade(owner, family.Sorted(g.Children(owner)), g.View, time.Now())
+	c := g.Set.Cascade(owner, graph.Sorted(g.Children(owner)), g.View, time.Now())
 	switch {
 	case c.Err != nil:
-		q.client.Note("the children of "+o.String(), c.Err)
+		x.cluster.Note("the children of "+o.String(), c.Err)
 	case len(c.Undecided) > 0:
 		f.because(confirmed(causeBelayCascade, "%s until %s is removed",
 			display.Count(len(c.Undecided), "child stays", "children stay"), strings.Join(owner.OtherFinalizers(), " and ")))
 	}
+	var reported []*Finding
 	if len(c.Now) > 0 {
-		f.because(confirmed(causeBelayCascade, "Belay has yet to delete or trim %s", display.Count(len(c.Now), "child", "children")))
+		reported = x.reported(ctx, c.Policies)
+		f.because(confirmed(causeBelayCascade, "Belay has yet to delete or trim %s", display.Count(len(c.Now), "child", "children")).because(reported...))
 	}
 	if len(c.Awaited) == 0 {
-		return len(c.Undecided) > 0 && c.Err == nil && len(c.Now) == 0
+		return len(reported) > 0 || len(c.Undecided) > 0 && c.Err == nil && len(c.Now) == 0
 	}
 	awaited := confirmed(causeBelayCascade, "it waits for %s", display.Count(len(c.Awaited), "child", "children"))
 	if len(c.Later) > 0 {
@@ -94,12 +98,12 @@ func (q *inquiry) cascade(ctx context.Context, o *kube.Object, f *Finding) bool 
 			Cost: "A child that is still stuck then stays, perhaps without the access that its finalizer needs.",
 		})
 	}
-	f.because(awaited.because(q.explainEach(ctx, q.awaitedObjects(ctx, c.Awaited))...))
+	f.because(awaited.because(x.explainEach(ctx, x.awaitedObjects(ctx, c.Awaited))...))
 	return true
 }
 
 // awaitedObjects reads the children that are going, or for one that is left to its namespace, that.
-func (q *inquiry) awaitedObjects(ctx context.Context, steps []policy.Step) []*kube.Object {
+func (x *Examiner) awaitedObjects(ctx context.Context, steps []policy.Step) []*kube.Object {
 	var objects []*kube.Object
 	seen := map[kube.Ref]bool{}
 	for _, step := range steps {
@@ -111,15 +115,15 @@ func (q *inquiry) awaitedObjects(ctx context.Context, steps []policy.Step) []*ku
 			continue
 		}
 		seen[ref] = true
-		if o := q.lookUp(ctx, ref); o != nil && o.Terminating() {
+		if o := x.lookUp(ctx, ref); o != nil && o.Terminating() {
 			objects = append(objects, o)
 		}
 	}
 	return objects
 }
 
-func (q *inquiry) heldChild(ctx context.Context, o *kube.Object, f *Finding) bool {
-	g := q.family(ctx)
+func (x *Examiner) heldChild(ctx context.Context, o *kube.Object, f *Finding) bool {
+	g := x.loadGraph(ctx)
 	if g == nil {
 		return false
 	}
@@ -135,16 +139,16 @@ func (q *inquiry) heldChild(ctx context.Context, o *kube.Object, f *Finding) boo
 		}
 	}
 	// An owner that is being explained waits for this child in turn, but that is no deadlock.
-	outside := slices.DeleteFunc(q.awaitedObjects(ctx, owners), func(o *kube.Object) bool { return q.open[o.UID] })
+	outside := slices.DeleteFunc(x.awaitedObjects(ctx, owners), func(o *kube.Object) bool { return x.open[o.UID] })
 	f.because(confirmed(causeBelayChild, "childFinalizer: Hold keeps it, with no deadline, until its owner's other finalizers have cleared").
-		because(q.explainEach(ctx, outside)...))
+		because(x.explainEach(ctx, outside)...))
 	return true
 }
 
-func (q *inquiry) notReady(ctx context.Context, o *kube.Object) *Finding {
-	stored, err := kube.JSON[v1alpha1.OwnershipPolicy](ctx, q.client, o.Path())
+func (x *Examiner) notReady(ctx context.Context, o *kube.Object) *Finding {
+	stored, err := kube.JSON[v1alpha1.OwnershipPolicy](ctx, x.cluster, o.Path())
 	if err != nil {
-		q.client.Note(o.String(), err)
+		x.cluster.Note(o.String(), err)
 		return nil
 	}
 	if ready := meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.Status == metav1.ConditionFalse {

@@ -10,8 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/family"
-	"belay.dev/belay/internal/cli/safetext"
+	"belay.dev/belay/internal/cli/graph"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -22,53 +21,53 @@ const belayName = "belay"
 func belayWebhook(name string) bool { return strings.HasSuffix(name, "."+v1alpha1.GroupVersion.Group) }
 
 // belayDown is nil unless Belay is seen to be absent or not at work.
-func (q *inquiry) belayDown(ctx context.Context) *Finding {
-	return q.probes.get(belayName, func() *Finding {
-		if !family.Installed(q.client) {
-			return confirmed(causeBelayDown, "Belay is not installed").fix(q.uninstall())
+func (x *Examiner) belayDown(ctx context.Context) *Finding {
+	return x.belay.get(func() *Finding {
+		if !graph.Installed(x.cluster) {
+			return confirmed(causeBelayDown, "Belay is not installed").fix(x.uninstall())
 		}
 		var entry *webhook
-		if i := slices.IndexFunc(q.webhooks(ctx), func(w webhook) bool { return w.configuration.Name == belayName }); i >= 0 {
-			entry = &q.webhooks(ctx)[i]
+		if i := slices.IndexFunc(x.webhooks(ctx), func(w webhook) bool { return w.configuration.Name == belayName }); i >= 0 {
+			entry = &x.webhooks(ctx)[i]
 		}
 		f := confirmed(causeBelayDown, "Belay is down")
 		if entry != nil && entry.ClientConfig.Service != nil {
-			f.because(q.serviceDown(ctx, entry.ClientConfig.Service.Namespace, entry.ClientConfig.Service.Name))
+			f.because(x.serviceDown(ctx, entry.ClientConfig.Service.Namespace, entry.ClientConfig.Service.Name))
 		}
 		switch {
 		case len(f.Because) > 0:
 		case entry == nil:
-			if len(q.client.BlindSpots()) > 0 {
+			if len(x.cluster.BlindSpots()) > 0 {
 				return nil
 			}
 			f = guess(causeBelayDown, "Belay is down or was removed: it has no webhook registered").fix(startBelay)
 		default:
-			if f.because(q.belaySilent(ctx), q.leaseExpired(ctx, entry.owners)); len(f.Because) == 0 {
+			if f.because(x.belaySilent(ctx), x.leaseExpired(ctx, entry.owners)); len(f.Because) == 0 {
 				return nil
 			}
 			f.fix(startBelay)
 		}
-		return f.fix(q.uninstall())
+		return f.fix(x.uninstall())
 	})
 }
 
 var startBelay = Fix{Risk: RiskSafe, Summary: "Start Belay again. What waits for it then goes on unaided."}
 
-func (q *inquiry) uninstall() Fix {
+func (x *Examiner) uninstall() Fix {
 	return Fix{
 		Risk: RiskTradeoff, Summary: "If Belay is gone for good, remove what it left behind.",
 		Cost:     "All its policies go, and no child is deleted with its owner any more.",
-		Commands: []string{safetext.Command(slices.Concat(q.Program, []string{"uninstall"}, q.ClusterFlags)...)},
+		Commands: []string{x.belayCommand("uninstall")},
 	}
 }
 
 // belaySilent has the API server call Belay, by the dry run of a policy that would do nothing.
-func (q *inquiry) belaySilent(ctx context.Context) *Finding {
-	if !q.Probe {
+func (x *Examiner) belaySilent(ctx context.Context) *Finding {
+	if !x.Probe {
 		return nil
 	}
 	api := v1alpha1.GroupVersion.String()
-	err := q.client.Typed.Discovery().RESTClient().Post().AbsPath("/apis", api, "teardownpolicies").Param("dryRun", metav1.DryRunAll).
+	err := x.cluster.Typed.Discovery().RESTClient().Post().AbsPath("/apis", api, "teardownpolicies").Param("dryRun", metav1.DryRunAll).
 		SetHeader("Content-Type", "application/json").SetHeader("Accept", "application/json").
 		Body([]byte(`{"apiVersion":"` + api + `","kind":"TeardownPolicy","metadata":{"generateName":"probe-"},"spec":{"mode":"Audit"}}`)).Do(ctx).Error()
 	if err == nil {
@@ -81,12 +80,12 @@ func (q *inquiry) belaySilent(ctx context.Context) *Finding {
 }
 
 // leaseExpired looks in the namespace that owns the webhook configurations, which is Belay's.
-func (q *inquiry) leaseExpired(ctx context.Context, owners []metav1.OwnerReference) *Finding {
+func (x *Examiner) leaseExpired(ctx context.Context, owners []metav1.OwnerReference) *Finding {
 	i := slices.IndexFunc(owners, func(r metav1.OwnerReference) bool { return r.Kind == policy.KindNamespace.Kind })
 	if i < 0 {
 		return nil
 	}
-	lease, err := q.client.Typed.CoordinationV1().Leases(owners[i].Name).Get(ctx, belayName, metav1.GetOptions{})
+	lease, err := x.cluster.Typed.CoordinationV1().Leases(owners[i].Name).Get(ctx, belayName, metav1.GetOptions{})
 	if err != nil || lease.Spec.RenewTime == nil {
 		return nil
 	}

@@ -10,31 +10,27 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/family"
+	"belay.dev/belay/internal/cli/graph"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 // belayHold is nil unless Belay holds the namespace. The refusal is the namespace controller's last.
-func (q *inquiry) belayHold(ctx context.Context, o *kube.Object, refusal string) *Finding {
-	if !family.Installed(q.client) || o.Labels[v1alpha1.LabelTeardown] == v1alpha1.TeardownReleased {
+func (x *Examiner) belayHold(ctx context.Context, o *kube.Object, refusal string) *Finding {
+	if !graph.Installed(x.cluster) || o.Labels[v1alpha1.LabelTeardown] == v1alpha1.TeardownReleased {
 		return nil
 	}
-	release := Fix{
-		Risk: RiskTradeoff, Summary: "Release " + o.String() + " now. This works with Belay down too.",
-		Cost:     "What is held goes at once, so a finalizer that needs it may never clear.",
-		Commands: []string{q.kubectl("label", "namespace", o.Name, "--overwrite", v1alpha1.LabelTeardown+"="+v1alpha1.TeardownReleased)},
-	}
-	t, err := q.teardown(ctx, o)
+	release := x.release(ctx, o)
+	t, err := x.teardown(ctx, o)
 	if !t.Holding() {
 		if match := webhookError.FindStringSubmatch(refusal); err != nil && match != nil && belayWebhook(match[2]) {
-			return confirmed(causeBelayHold, "the namespace controller was last refused by Belay: %s", refusal).because(q.belayDown(ctx)).fix(release)
+			return confirmed(causeBelayHold, "the namespace controller was last refused by Belay: %s", refusal).because(x.belayDown(ctx)).fix(release)
 		}
 		return nil
 	}
-	contents := q.contentsOf(ctx, o.Name)
-	survey, held := policy.Survey{Blind: family.Blind(q.client, contents.failures)}, 0
+	contents := x.contentsOf(ctx, o.Name)
+	survey, held := policy.Survey{Blind: graph.Blind(x.cluster, contents.failures)}, 0
 	for _, inside := range contents.objects {
 		if survey.Objects = append(survey.Objects, &inside.Object); t.Holds(survey.Objects[len(survey.Objects)-1]) {
 			held++
@@ -45,12 +41,13 @@ func (q *inquiry) belayHold(ctx context.Context, o *kube.Object, refusal string)
 		policies[i] = p.Name
 	}
 	f := confirmed(causeBelayHold, "Belay holds %s (TeardownPolicy %s)", display.Count(held, "object", "objects"), strings.Join(policies, ", "))
-	down := q.belayDown(ctx)
+	down := x.belayDown(ctx)
 	switch verdict := t.Judge(survey, time.Now()); {
 	case down != nil && !slices.ContainsFunc(t.Policies, func(p *policy.TeardownPolicy) bool { return p.Spec.FailurePolicy != admissionregistrationv1.Ignore }):
 		return nil
 	case !verdict.Release:
 		f.Summary += fmt.Sprintf(" until %s at the latest: %s", clock(verdict.Deadline), verdict.Wait)
+		f.secondary = down == nil
 	case len(contents.failures) > 0:
 		f.Summary += " until " + clock(t.Deadline()) + " at the latest"
 	default:
@@ -59,14 +56,27 @@ func (q *inquiry) belayHold(ctx context.Context, o *kube.Object, refusal string)
 			release.Risk, release.Cost = RiskSafe, ""
 		}
 		if down == nil {
-			f.because(q.unexplained(o, "Belay is behind, or can't list a kind; the policy's status says which"))
+			f.because(x.unexplained(o, "Belay is behind, or can't list a kind; the policy's status says which"))
 		}
 	}
 	return f.because(down).fix(release)
 }
 
 // teardown needs only the policies, so it spares the cost of listing their children.
-func (q *inquiry) teardown(ctx context.Context, namespace *kube.Object) (policy.Teardown, error) {
-	in, err := family.Policies(ctx, q.client)
+func (x *Examiner) teardown(ctx context.Context, namespace *kube.Object) (policy.Teardown, error) {
+	in, err := graph.Policies(ctx, x.cluster)
 	return policy.Compile(policy.Input{Teardown: in.Teardown, Namespace: in.Namespace}).Teardown(&namespace.Object), err
+}
+
+// release lifts a namespace's hold. Where admission refuses plain updates, the label is set through the status.
+func (x *Examiner) release(ctx context.Context, o *kube.Object) Fix {
+	command := x.Kubectl("label", "namespace", o.Name, "--overwrite", v1alpha1.LabelTeardown+"="+v1alpha1.TeardownReleased)
+	if x.refusedRemoval(ctx, o, "").seen {
+		command = x.Kubectl("patch", "namespace", o.Name, "--subresource=status", "--type=merge", "-p",
+			fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, v1alpha1.LabelTeardown, v1alpha1.TeardownReleased))
+	}
+	return Fix{
+		Risk: RiskTradeoff, Summary: "Release " + o.String() + " now. This works with Belay down too.",
+		Cost: "What is held goes at once, so a finalizer that needs it may never clear.", Commands: []string{command},
+	}
 }

@@ -12,17 +12,22 @@ import (
 // maxTargets keeps a command short enough to read before pasting it.
 const maxTargets = 20
 
-func (q *inquiry) kubectl(args ...string) string {
-	return safetext.Command(slices.Concat([]string{"kubectl"}, q.ClusterFlags, args)...)
+// Kubectl writes a command that reaches the cluster that was examined.
+func (x *Examiner) Kubectl(args ...string) string {
+	return safetext.Command(slices.Concat([]string{"kubectl"}, x.ClusterFlags, args)...)
 }
 
-func (q *inquiry) kubectlOn(verb string, o *kube.Object, args ...string) string {
-	return q.kubectlOnAll(verb, []*kube.Object{o}, args...)
+func (x *Examiner) belayCommand(args ...string) string {
+	return safetext.Command(slices.Concat(x.Program, args, x.ClusterFlags)...)
 }
 
-// kubectlOnAll takes objects of one namespace. It writes each as TYPE/NAME, so
+func (x *Examiner) kubectlOn(verb string, o *kube.Object, args ...string) string {
+	return x.KubectlOnAll(verb, []*kube.Object{o}, args...)
+}
+
+// KubectlOnAll takes objects of one namespace. It writes each as TYPE/NAME, so
 // that a name that starts with a dash can't pass for a flag.
-func (q *inquiry) kubectlOnAll(verb string, objects []*kube.Object, args ...string) string {
+func (x *Examiner) KubectlOnAll(verb string, objects []*kube.Object, args ...string) string {
 	words := []string{verb}
 	for _, o := range objects[:min(maxTargets, len(objects))] {
 		resource := o.Kind.Resource()
@@ -34,7 +39,7 @@ func (q *inquiry) kubectlOnAll(verb string, objects []*kube.Object, args ...stri
 	if namespace := objects[0].Namespace; namespace != "" {
 		words = append(words, "-n", namespace)
 	}
-	return q.kubectl(append(words, args...)...)
+	return x.Kubectl(append(words, args...)...)
 }
 
 type patchStep struct {
@@ -54,13 +59,23 @@ func removal(o *kube.Object, finalizer string) []patchStep {
 	return []patchStep{{"test", path, finalizer}, {"remove", path, ""}}
 }
 
-// force is the last resort for one finalizer of objects that are stuck alike.
-func (q *inquiry) force(group []*kube.Object, finalizer, leak string) Fix {
+// quoted is a JSON string.
+func quoted(s string) string {
+	encoded, _ := json.Marshal(s) // A string always encodes.
+	return string(encoded)
+}
+
+// Force is the last resort for an operator's finalizer on objects of one namespace that have the same finalizers.
+func (x *Examiner) Force(group []*kube.Object, finalizer string) Fix {
+	return x.force(group, finalizer, leaksCleanUp)
+}
+
+func (x *Examiner) force(group []*kube.Object, finalizer, leak string) Fix {
 	fix := Fix{
 		Risk:     RiskForce,
 		Summary:  fmt.Sprintf("Remove finalizer %s from %s by force.", finalizer, names(group)),
 		Cost:     leak,
-		Commands: []string{q.kubectlOnAll("patch", group, "--type=json", "-p", jsonPatch(removal(group[0], finalizer)...))},
+		Commands: []string{x.KubectlOnAll("patch", group, "--type=json", "-p", jsonPatch(removal(group[0], finalizer)...))},
 	}
 	if len(group) > maxTargets {
 		fix.Summary += fmt.Sprintf(" This covers the first %d; ask again for the rest.", maxTargets)

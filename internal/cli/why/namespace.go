@@ -15,21 +15,23 @@ import (
 
 // namespace explains the three things that keep one: its contents, the other
 // finalizers in its spec, and those in its metadata, which no condition mentions.
-func (q *inquiry) namespace(ctx context.Context, o *kube.Object) []*Finding {
-	ns, err := q.client.Typed.CoreV1().Namespaces().Get(ctx, o.Name, metav1.GetOptions{})
-	if err != nil {
-		q.client.Note(o.String(), err)
+func (x *Examiner) namespace(ctx context.Context, o *kube.Object) []*Finding {
+	ns, err := x.cluster.Typed.CoreV1().Namespaces().Get(ctx, o.Name, metav1.GetOptions{})
+	if kube.Absent(err) {
+		return found(confirmed(causeInProgress, "it has just gone"))
+	} else if err != nil {
+		x.cluster.Note(o.String(), err)
 		return nil
 	}
 	var findings []*Finding
 	emptied := !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes)
 	if !emptied {
-		findings = q.content(ctx, o, ns)
+		findings = x.content(ctx, o, ns)
 	}
 	for _, finalizer := range ns.Spec.Finalizers {
 		if finalizer != corev1.FinalizerKubernetes {
 			findings = append(findings, confirmed(causeNamespaceFinalizer, "finalizer %s is in the Namespace's spec", finalizer).
-				because(q.controllerOf(ctx, o, string(finalizer))).fix(q.forceSpecFinalizer(ns, finalizer)))
+				because(x.Controller(ctx, o, string(finalizer)).Finding).fix(x.forceSpecFinalizer(ns, finalizer)))
 		}
 	}
 	if len(o.Finalizers) > 0 {
@@ -37,14 +39,14 @@ func (q *inquiry) namespace(ctx context.Context, o *kube.Object) []*Finding {
 		if emptied {
 			f.Summary = "all content is gone, but " + f.Summary
 		}
-		findings = append(findings, f.about(o).because(q.finalizers(ctx, []*kube.Object{o})...))
+		findings = append(findings, f.about(o).because(x.finalizers(ctx, []*kube.Object{o})...))
 	}
 	return findings
 }
 
-func (q *inquiry) content(ctx context.Context, o *kube.Object, ns *corev1.Namespace) []*Finding {
-	contents := q.contentsOf(ctx, ns.Name)
-	findings := append(q.unavailableAPIs(ctx), q.unlistable(ctx, contents.failures)...)
+func (x *Examiner) content(ctx context.Context, o *kube.Object, ns *corev1.Namespace) []*Finding {
+	contents := x.contentsOf(ctx, ns.Name)
+	findings := append(x.unavailableAPIs(ctx), x.unlistable(ctx, contents.failures)...)
 
 	pods, rest := partition(contents.objects, func(o *kube.Object) bool { return o.Kind.GroupKind == podKind })
 	pods, _ = partition(pods, (*kube.Object).Terminating)
@@ -52,41 +54,41 @@ func (q *inquiry) content(ctx context.Context, o *kube.Object, ns *corev1.Namesp
 	if len(pods) > 0 && len(untouched) > 0 {
 		findings = append(findings, confirmed(causePodsFirst, "Pods go first: %s not been deleted while %s",
 			display.Count(len(untouched), "other object has", "other objects have"), display.Count(len(pods), "Pod remains", "Pods remain")).
-			because(q.explainEach(ctx, pods)...))
+			because(x.explainEach(ctx, pods)...))
 	} else {
 		terminating = append(pods, terminating...)
 	}
-	findings = append(findings, q.explainEach(ctx, terminating)...)
+	findings = append(findings, x.explainEach(ctx, terminating)...)
 	// What had to be read in an older version, the namespace controller can't delete.
 	unconverted, _ := partition(untouched, func(o *kube.Object) bool { return o.Version != o.Kind.Versions[0] })
 	for _, inside := range firstOfEachKind(unconverted) {
-		findings = append(findings, found(q.brokenVersion(ctx, inside))...)
+		findings = append(findings, found(x.brokenVersion(ctx, inside))...)
 	}
-	findings = append(findings, q.refusals(ctx, o, ns)...)
+	findings = append(findings, x.refusals(ctx, o, ns)...)
 
 	// The conditions are second-hand and may be a minute old, but they see past the user's rights.
 	if len(contents.failures) > 0 || len(findings) == 0 {
 		for _, c := range ns.Status.Conditions {
 			if c.Status == corev1.ConditionTrue && c.Type != corev1.NamespaceDeletionContentFailure {
-				findings = append(findings, confirmed(causeCondition, "the namespace controller last reported: %s", c.Message))
+				findings = append(findings, confirmed(causeCondition, "the namespace controller last reported: %s", c.Message).aside())
 			}
 		}
 	}
 	if len(findings) == 0 || len(contents.failures) > 0 && len(terminating)+len(pods) == 0 {
-		findings = append(findings, q.controllerManager(o))
+		findings = append(findings, found(x.controllerManager(o))...)
 	}
 	return findings
 }
 
 // refusals explains the deletes that the namespace controller was refused. Only its conditions tell of them.
-func (q *inquiry) refusals(ctx context.Context, o *kube.Object, ns *corev1.Namespace) []*Finding {
+func (x *Examiner) refusals(ctx context.Context, o *kube.Object, ns *corev1.Namespace) []*Finding {
 	var message string
 	for _, c := range ns.Status.Conditions {
 		if c.Type == corev1.NamespaceDeletionContentFailure && c.Status == corev1.ConditionTrue {
 			message = c.Message
 		}
 	}
-	findings := found(q.belayHold(ctx, o, message))
+	findings := found(x.belayHold(ctx, o, message))
 	var recognised []string
 	for _, match := range webhookError.FindAllStringSubmatch(message, -1) {
 		name := match[2]
@@ -97,9 +99,9 @@ func (q *inquiry) refusals(ctx context.Context, o *kube.Object, ns *corev1.Names
 		switch {
 		case len(findings) > 0 && belayWebhook(name):
 		case match[1] == webhookUnreachable:
-			findings = append(findings, q.deadWebhook(ctx, name, "the namespace controller's deletes", ""))
+			findings = append(findings, x.deadWebhook(ctx, name, "the namespace controller's deletes", ""))
 		default:
-			findings = append(findings, q.denial(ctx, name, confirmed(causeAdmissionDenied, "the namespace controller was refused: %s", message)))
+			findings = append(findings, x.denial(ctx, name, confirmed(causeAdmissionDenied, "the namespace controller was refused: %s", message)))
 		}
 	}
 	if message != "" && len(recognised) == 0 {
@@ -109,7 +111,7 @@ func (q *inquiry) refusals(ctx context.Context, o *kube.Object, ns *corev1.Names
 }
 
 // forceSpecFinalizer uses the finalize subresource, the only way to change that list.
-func (q *inquiry) forceSpecFinalizer(ns *corev1.Namespace, finalizer corev1.FinalizerName) Fix {
+func (x *Examiner) forceSpecFinalizer(ns *corev1.Namespace, finalizer corev1.FinalizerName) Fix {
 	// The request replaces the metadata too. Its resourceVersion makes it fail if anything has changed.
 	body := corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: *ns.ObjectMeta.DeepCopy()}
 	body.ManagedFields = nil
@@ -119,6 +121,6 @@ func (q *inquiry) forceSpecFinalizer(ns *corev1.Namespace, finalizer corev1.Fina
 		Risk: RiskForce, Summary: "Remove finalizer " + string(finalizer) + " from the spec of Namespace/" + ns.Name + " by force.",
 		Cost: "This leaks whatever its controller would have cleaned up.",
 		Commands: []string{safetext.Command("printf", "%s", string(document)) + " | " +
-			q.kubectl("replace", "--raw", "/api/v1/namespaces/"+ns.Name+"/finalize", "-f", "-")},
+			x.Kubectl("replace", "--raw", "/api/v1/namespaces/"+ns.Name+"/finalize", "-f", "-")},
 	}
 }

@@ -2,6 +2,7 @@ package why
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/duration"
@@ -12,22 +13,34 @@ import (
 // Print writes the report for people.
 func (r *Report) Print(p *display.Printer) {
 	switch {
+	case r.Gone:
+		p.Line(display.Green.Text("%s has gone.", r.Object))
 	case !r.TerminatingSince.IsZero():
 		p.Line(display.Bold.Text("%s has been terminating for %s", r.Object, display.Age(r.TerminatingSince)))
-	case len(r.Findings) > 0 && r.Findings[0].Cause == causeConversionDown:
+	case len(r.Findings) == 0:
+		p.Linef("%s is not being deleted. `belay plan` shows what deleting it would do.", r.Object)
+	case r.Findings[0].Cause == causeConversionDown:
 		p.Line(display.Bold.Text("%s can't be read", r.Object))
-	case len(r.Findings) > 0:
+	case r.Findings[0].Cause == causeTerminating:
 		p.Line(display.Bold.Text("%s is not being deleted yet", r.Object))
 	default:
-		p.Linef("%s is not being deleted. `belay plan` shows what deleting it would do.", r.Object)
+		p.Line(display.Bold.Text("%s is not being deleted, and its deletion would be refused", r.Object))
 	}
-	printFindings(p, r.Findings, "")
+	PrintFindings(p, r.Findings)
 	p.BlindSpots(r.BlindSpots)
-	for i, fix := range r.Fixes {
-		if i == 0 || fix.Risk != r.Fixes[i-1].Risk {
+	PrintFixes(p, r.Fixes)
+}
+
+// PrintFindings draws chains of findings as a tree.
+func PrintFindings(p *display.Printer, findings []*Finding) { printFindings(p, findings, "") }
+
+// PrintFixes numbers fixes, under a heading for each risk.
+func PrintFixes(p *display.Printer, fixes []Fix) {
+	for i, fix := range fixes {
+		if i == 0 || fix.Risk != fixes[i-1].Risk {
 			p.Heading("%s", heading(fix.Risk, i == 0))
 		}
-		printFix(p, i+1, fix)
+		printFix(p, strconv.Itoa(i+1)+".", fix)
 	}
 }
 
@@ -53,8 +66,8 @@ func printFindings(p *display.Printer, findings []*Finding, indent string) {
 	}
 }
 
-func printFix(p *display.Printer, number int, fix Fix) {
-	p.Linef("  %d. %s", number, fix.Summary)
+func printFix(p *display.Printer, label string, fix Fix) {
+	p.Linef("  %s %s", label, fix.Summary)
 	if fix.RestsOnGuess && len(fix.Commands) > 0 {
 		p.Line(display.Yellow.Text("     This rests on the guess above: check that first."))
 	}
@@ -76,22 +89,46 @@ func printCommands(p *display.Printer, commands []string) {
 
 // Print writes the list for people.
 func (l *List) Print(p *display.Printer) {
-	switch {
-	case len(l.Items) > 0:
-		rows := make([][]string, len(l.Items))
-		for i, item := range l.Items {
-			rows[i] = []string{item.Object.String(), display.Age(item.TerminatingSince), cmp.Or(strings.Join(item.Finalizers, ","), "<none>")}
-		}
-		p.Table([]string{"OBJECT", "TERMINATING", "FINALIZERS"}, rows)
-		p.Line()
-		p.Linef("`belay why OBJECT` gives the cause.")
-	case len(l.BlindSpots) > 0:
-		p.Linef("Nothing that could be read %s has been terminating for over %s.", l.scope, duration.HumanDuration(l.olderThan))
-	default:
-		p.Linef("Nothing %s has been terminating for over %s.", l.scope, duration.HumanDuration(l.olderThan))
+	where, age := "in the cluster", duration.HumanDuration(l.scope.OlderThan)
+	if l.scope.Namespace != "" {
+		where = "in namespace " + l.scope.Namespace
 	}
-	if len(l.Items) == 0 && l.scope != wholeCluster {
+	switch {
+	case len(l.Causes) > 0:
+		p.Line(display.Bold.Text("%s stuck %s, with %s",
+			display.Count(len(l.Items), "object is", "objects are"), where, display.Count(len(l.Causes), "root cause", "root causes")))
+		l.printCauses(p)
+	case len(l.Items) > 0:
+		l.printTable(p)
+	case len(l.BlindSpots) > 0:
+		p.Linef("Nothing that could be read %s has been terminating for over %s.", where, age)
+	default:
+		p.Linef("Nothing %s has been terminating for over %s.", where, age)
+	}
+	if len(l.Items) == 0 && l.scope.Namespace != "" {
 		p.Linef("-A looks in every namespace.")
 	}
 	p.BlindSpots(l.BlindSpots)
+}
+
+func (l *List) printCauses(p *display.Printer) {
+	for _, cause := range l.Causes {
+		p.Heading("%s keeps %s", cause.Cause, names(cause.Stuck))
+		PrintFindings(p, []*Finding{cause.Finding})
+		if cause.Fix != nil {
+			printFix(p, "Fix:", *cause.Fix)
+		}
+	}
+	p.Line()
+	p.Linef("`belay why OBJECT` gives the whole chain and every fix. --causes=false lists each object.")
+}
+
+func (l *List) printTable(p *display.Printer) {
+	rows := make([][]string, len(l.Items))
+	for i, item := range l.Items {
+		rows[i] = []string{item.Object.String(), display.Age(item.TerminatingSince), cmp.Or(strings.Join(item.Finalizers, ","), "<none>")}
+	}
+	p.Table([]string{"OBJECT", "TERMINATING", "FINALIZERS"}, rows)
+	p.Line()
+	p.Linef("`belay why OBJECT` gives the cause.")
 }

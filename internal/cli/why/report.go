@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"belay.dev/belay/internal/kube"
 )
 
@@ -22,6 +24,10 @@ type Report struct {
 	// Fixes has the safest first.
 	Fixes      []Fix            `json:"fixes"`
 	BlindSpots []kube.BlindSpot `json:"blindSpots"`
+	// Gone is set in the last report of a watch.
+	Gone bool `json:"gone,omitempty"`
+
+	uid types.UID
 }
 
 // Finding is one link in a chain.
@@ -34,6 +40,12 @@ type Finding struct {
 	Because   []*Finding `json:"because,omitempty"`
 
 	fixes []Fix
+	// secondary marks evidence and symptoms, which are not root causes even at the end of a chain.
+	secondary bool
+	// above stands in for Because where the object was explained earlier in the report.
+	above []*Finding
+	// sameAs, if set, is equal among the findings of this cause that are one fault.
+	sameAs string
 }
 
 // Cause names a kind of finding for programs.
@@ -68,11 +80,25 @@ const (
 	causeVolumeInUse        Cause = "VolumeInUse"
 	causeForeground         Cause = "ForegroundDeletion"
 	causeInstances          Cause = "CustomResourcesRemain"
+	causeRecreated          Cause = "DependentsRecreated"
+	causeReference          Cause = "Reference"
+	causeStatus             Cause = "Status"
+	causeVolumeAttached     Cause = "VolumeAttached"
+	causeMutated            Cause = "MutatingWebhook"
+	causeCandidates         Cause = "OperatorUnclear"
+	causeLookalike          Cause = "NotTheOperator"
+	causeHelmRelease        Cause = "HelmRelease"
 	causeControlPlane       Cause = "ControllerManager"
 	causeBelayHold          Cause = "BelayHold"
 	causeBelayCascade       Cause = "BelayCascade"
 	causeBelayChild         Cause = "BelayChildFinalizer"
 	causeBelayPolicy        Cause = "BelayPolicyFinalizer"
+	causeBelayPaused        Cause = "BelayPaused"
+	causeBelayDegraded      Cause = "BelayDegraded"
+	causeBelayForbidden     Cause = "BelayForbidden"
+	causeBelayDeferred      Cause = "BelayDeferred"
+	causeBelayScheduled     Cause = "BelayScheduled"
+	CauseProtected          Cause = "Protected"
 	causeBelayDown          Cause = "BelayDown"
 )
 
@@ -128,13 +154,23 @@ func (f *Finding) about(objects ...*kube.Object) *Finding {
 	return f
 }
 
+func (f *Finding) naming(refs ...kube.Ref) *Finding {
+	f.Objects = append(f.Objects, refs...)
+	return f
+}
+
+func (f *Finding) aside() *Finding {
+	f.secondary = true
+	return f
+}
+
 func (f *Finding) fix(fixes ...Fix) *Finding {
 	f.fixes = append(f.fixes, fixes...)
 	return f
 }
 
-// collectFixes orders by risk and then from the root cause outwards.
-func collectFixes(findings []*Finding) []Fix {
+// Fixes gathers the fixes of findings, ordered by risk and then from the root cause outwards.
+func Fixes(findings []*Finding) []Fix {
 	fixes := []Fix{}
 	var walk func([]*Finding, bool)
 	walk = func(findings []*Finding, guessed bool) {

@@ -2,22 +2,23 @@ package why
 
 import (
 	"context"
-	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
 
-const webhookUnreachable = "failed calling webhook"
+const (
+	webhookUnreachable = "failed calling webhook"
+	mutatingKind       = "MutatingWebhookConfiguration"
+)
 
 var webhookError = regexp.MustCompile(`(` + webhookUnreachable + `|admission webhook) "([^"]+)"`)
 
@@ -32,15 +33,15 @@ func (w webhook) target() string {
 	return strings.ToLower(w.configuration.Kind) + "/" + w.configuration.Name
 }
 
-func (q *inquiry) webhooks(ctx context.Context) []webhook {
-	return q.admission.get(struct{}{}, func() []webhook {
+func (x *Examiner) webhooks(ctx context.Context) []webhook {
+	return x.admission.get(func() []webhook {
 		var all []webhook
-		for _, kind := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
+		for _, kind := range []string{mutatingKind, "ValidatingWebhookConfiguration"} {
 			// The fields that matter here are the same in both kinds.
 			plural := strings.ToLower(kind) + "s"
-			list, err := kube.JSON[admissionregistrationv1.ValidatingWebhookConfigurationList](ctx, q.client, "/apis/admissionregistration.k8s.io/v1/"+plural)
+			list, err := kube.JSON[admissionregistrationv1.ValidatingWebhookConfigurationList](ctx, x.cluster, "/apis/admissionregistration.k8s.io/v1/"+plural)
 			if err != nil {
-				q.client.Note(plural, err)
+				x.cluster.Note(plural, err)
 				continue
 			}
 			for _, c := range list.Items {
@@ -53,66 +54,54 @@ func (q *inquiry) webhooks(ctx context.Context) []webhook {
 	})
 }
 
-// blockedUpdate finds what would stop a controller from removing o's finalizers.
-// A dead webhook answers only at its timeout, so each kind is tried once.
-func (q *inquiry) blockedUpdate(ctx context.Context, o *kube.Object) *Finding {
-	return q.probes.get(o.Kind.Resource()+"/"+o.Namespace, func() *Finding {
-		if q.Probe {
-			if f, conclusive := q.probeUpdate(ctx, o); conclusive {
-				return f
-			}
-		}
-		if dead := q.deadWebhooks(ctx, o, admissionregistrationv1.Update); len(dead) > 0 {
-			return dead[0]
-		}
-		return nil
-	})
+// failsClosed is true by default.
+func (w webhook) failsClosed() bool {
+	return ptr.Deref(w.FailurePolicy, admissionregistrationv1.Fail) == admissionregistrationv1.Fail
 }
 
-func (q *inquiry) probeUpdate(ctx context.Context, o *kube.Object) (f *Finding, conclusive bool) {
-	// Another server might ignore dryRun, so it gets a patch that asks for no change.
-	steps := []patchStep{{"test", "/metadata/uid", string(o.UID)}}
-	if o.Terminating() && len(o.Finalizers) > 0 && !q.client.Aggregated(ctx, o.Kind.At(o.Version).GroupVersion()) {
-		steps = append(steps, removal(o, o.Finalizers[0])...)
+// webhookDown is nil unless the webhook's Service is seen to have nothing behind it.
+func (x *Examiner) webhookDown(ctx context.Context, w webhook) *Finding {
+	if service := w.ClientConfig.Service; service != nil {
+		return x.serviceDown(ctx, service.Namespace, service.Name)
 	}
-	_, err := q.client.API.Metadata.Resource(o.Kind.At(o.Version)).Namespace(o.Namespace).
-		Patch(ctx, o.Name, types.JSONPatchType, []byte(jsonPatch(steps...)), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
-	if err == nil {
-		return nil, true
-	}
-	match := webhookError.FindStringSubmatch(err.Error())
-	switch {
-	case match != nil && match[1] == webhookUnreachable:
-		return q.deadWebhook(ctx, match[2], "updates of "+o.Kind.Resource(), lastClause(err.Error())), true
-	case match != nil:
-		return q.denial(ctx, match[2], guess(causeAdmissionDenied, "its controller may be refused as a dry run was: %s", err)), true
-	case strings.Contains(err.Error(), "ValidatingAdmissionPolicy"):
-		return guess(causeAdmissionDenied, "its controller may be refused as a dry run was: %s", err), true
-	case apierrors.IsInvalid(err) && strings.Contains(err.Error(), " is invalid: "):
-		return guess(causeAdmissionDenied, "it no longer passes validation, so updates may fail: %s", err), true
-	}
-	return nil, false
+	return nil
 }
 
-// deadWebhooks reads the configurations, for when a dry run is not possible.
-// It can't evaluate matchConditions, so it only guesses that a webhook applies.
-func (q *inquiry) deadWebhooks(ctx context.Context, o *kube.Object, operation admissionregistrationv1.OperationType) []*Finding {
+// deadAdmission gives one finding for each configuration and Service.
+func (x *Examiner) deadAdmission(ctx context.Context) []*Finding {
 	var findings []*Finding
-	for _, w := range q.webhooks(ctx) {
-		service := w.ClientConfig.Service
-		if service == nil || belayWebhook(w.Name) || w.FailurePolicy != nil && *w.FailurePolicy == admissionregistrationv1.Ignore || !q.applies(ctx, w, o, operation) {
+	for _, w := range filter(x.webhooks(ctx), webhook.failsClosed) {
+		down := x.webhookDown(ctx, w)
+		if down == nil {
 			continue
 		}
-		if down := q.serviceDown(ctx, service.Namespace, service.Name); down != nil {
-			f := guess(causeWebhookDown, "admission webhook %s in %s fails closed and matches this %s", w.Name, w.configuration, strings.ToLower(string(operation)))
-			f.Objects = []kube.Ref{w.configuration}
-			findings = append(findings, f.because(down).fix(q.failOpen(w)))
+		i := slices.IndexFunc(findings, func(f *Finding) bool { return f.Objects[0] == w.configuration && f.Because[0] == down })
+		if i < 0 {
+			i = len(findings)
+			findings = append(findings, confirmed(causeWebhookDown, "admission webhook %s in %s fails closed", w.Name, w.configuration).
+				naming(w.configuration).because(down))
 		}
+		findings[i].fix(x.bypasses(ctx, w)...)
 	}
 	return findings
 }
 
-func (q *inquiry) applies(ctx context.Context, w webhook, o *kube.Object, operation admissionregistrationv1.OperationType) bool {
+// suspectedWebhook reads the configurations, for when a dry run is not possible.
+// It can't evaluate matchConditions, so it only guesses that a dead webhook applies.
+func (x *Examiner) suspectedWebhook(ctx context.Context, o *kube.Object, operation admissionregistrationv1.OperationType) *Finding {
+	for _, w := range x.webhooks(ctx) {
+		if belayWebhook(w.Name) || !w.failsClosed() || !x.applies(ctx, w, o, operation) {
+			continue
+		}
+		if down := x.webhookDown(ctx, w); down != nil {
+			return guess(causeWebhookDown, "admission webhook %s in %s fails closed and matches this %s", w.Name, w.configuration, strings.ToLower(string(operation))).
+				naming(w.configuration).because(down).fix(x.bypasses(ctx, w)...)
+		}
+	}
+	return nil
+}
+
+func (x *Examiner) applies(ctx context.Context, w webhook, o *kube.Object, operation admissionregistrationv1.OperationType) bool {
 	if !selects(w.ObjectSelector, o.Labels) || !slices.ContainsFunc(w.Rules, func(r admissionregistrationv1.RuleWithOperations) bool {
 		return covers(r.Operations, operation) && covers(r.APIGroups, o.Kind.Group) &&
 			(covers(r.Resources, o.Kind.Plural) || slices.Contains(r.Resources, "*/*")) &&
@@ -126,7 +115,7 @@ func (q *inquiry) applies(ctx context.Context, w webhook, o *kube.Object, operat
 	if o.Namespace == "" {
 		return true
 	}
-	ns := q.lookUp(ctx, namespaceRef(o.Namespace))
+	ns := x.lookUp(ctx, namespaceRef(o.Namespace))
 	return ns == nil || selects(w.NamespaceSelector, ns.Labels)
 }
 
@@ -140,55 +129,80 @@ func selects(selector *metav1.LabelSelector, set labels.Set) bool {
 }
 
 // deadWebhook explains a webhook that the API server has failed to call.
-func (q *inquiry) deadWebhook(ctx context.Context, name, blocked, reason string) *Finding {
+func (x *Examiner) deadWebhook(ctx context.Context, name, blocked, reason string) *Finding {
 	f := confirmed(causeWebhookDown, "admission webhook %s doesn't answer, which blocks %s", name, blocked)
 	if reason != "" {
 		f.Summary += ": " + reason
 	}
 	if belayWebhook(name) {
-		return f.because(q.belayDown(ctx))
+		return f.because(x.belayDown(ctx))
 	}
-	for _, w := range q.webhooks(ctx) {
+	for _, w := range x.webhooks(ctx) {
 		if w.Name != name {
 			continue
 		}
 		f.Objects = append(f.Objects, w.configuration)
 		if service := w.ClientConfig.Service; service != nil {
-			f.because(q.backend(ctx, service.Namespace, service.Name))
+			f.because(x.backend(ctx, service.Namespace, service.Name))
 		} else if w.ClientConfig.URL != nil {
 			f.fix(restoreURL(*w.ClientConfig.URL))
 		}
-		f.fix(q.failOpen(w))
+		f.fix(x.bypasses(ctx, w)...)
 	}
 	return f
 }
 
-func (q *inquiry) denial(ctx context.Context, name string, f *Finding) *Finding {
-	for _, w := range q.webhooks(ctx) {
+func (x *Examiner) denial(ctx context.Context, name string, f *Finding) *Finding {
+	for _, w := range x.webhooks(ctx) {
 		if w.Name == name {
 			f.Objects = append(f.Objects, w.configuration)
-			f.fix(Fix{Risk: RiskSafe, Summary: "Do what the refusal asks, or ask whoever runs webhook " + name + ".", Commands: []string{q.kubectl("get", w.target(), "-o", "yaml")}})
+			f.fix(Fix{Risk: RiskSafe, Summary: "Do what the refusal asks, or ask whoever runs webhook " + name + ".", Commands: []string{x.Kubectl("get", w.target(), "-o", "yaml")}})
 		}
 	}
 	return f
 }
 
-func (q *inquiry) failOpen(w webhook) Fix {
-	set := func(policy admissionregistrationv1.FailurePolicyType) []string {
-		name, _ := json.Marshal(w.Name) // A string always encodes.
-		return []string{q.kubectl("patch", w.target(), "-p", `{"webhooks":[{"name":`+string(name)+`,"failurePolicy":"`+string(policy)+`"}]}`)}
+// bypasses lists the ways past a webhook that is down. Belay's have overrides of their own.
+func (x *Examiner) bypasses(ctx context.Context, w webhook) []Fix {
+	switch {
+	case belayWebhook(w.Name):
+		return nil
+	case x.leftBehind(ctx, w):
+		return []Fix{x.unregister(ctx, w), x.failOpen(w)}
 	}
+	return []Fix{x.failOpen(w)}
+}
+
+// leftBehind says that the webhook's Service has gone, as after an uninstall that missed the configuration.
+func (x *Examiner) leftBehind(ctx context.Context, w webhook) bool {
+	down := x.webhookDown(ctx, w)
+	return down != nil && down.Cause == causeServiceGone
+}
+
+// unregister deletes the whole configuration only if none of its webhooks has a Service left.
+func (x *Examiner) unregister(ctx context.Context, w webhook) Fix {
+	fix := Fix{
+		Risk: RiskTradeoff, Summary: "If its server was removed for good, delete " + w.configuration.String() + ".",
+		Cost:     "Nothing that its webhooks checked or changed is checked or changed any more.",
+		Commands: []string{x.Kubectl("delete", w.target())},
+	}
+	if slices.ContainsFunc(x.webhooks(ctx), func(other webhook) bool { return other.configuration == w.configuration && !x.leftBehind(ctx, other) }) {
+		fix.Summary = "If its server was removed for good, delete webhook " + w.Name + " from " + w.configuration.String() + "."
+		fix.Cost = "Nothing that the webhook checked or changed is checked or changed any more."
+		fix.Commands = x.patchWebhook(w, `"$patch":"delete"`)
+	}
+	return fix
+}
+
+func (x *Examiner) failOpen(w webhook) Fix {
 	return Fix{
 		Risk: RiskTradeoff, Summary: "Let requests pass webhook " + w.Name + " while it is down.",
 		Cost:     "Until this is undone, nothing that the webhook checks or changes is checked or changed, anywhere.",
-		Commands: set(admissionregistrationv1.Ignore), Afterwards: set(admissionregistrationv1.Fail),
+		Commands: x.patchWebhook(w, `"failurePolicy":"Ignore"`), Afterwards: x.patchWebhook(w, `"failurePolicy":"Fail"`),
 	}
 }
 
-// lastClause drops the wrapping that the API server puts around a failed call.
-func lastClause(message string) string {
-	if _, after, cut := strings.Cut(message, `": `); cut && strings.Contains(message, `Post "`) {
-		return lastClause(after)
-	}
-	return message
+// patchWebhook sets fields of one webhook by a strategic merge patch, which leaves the others alone.
+func (x *Examiner) patchWebhook(w webhook, fields string) []string {
+	return []string{x.Kubectl("patch", w.target(), "-p", `{"webhooks":[{"name":`+quoted(w.Name)+`,`+fields+`}]}`)}
 }

@@ -1,0 +1,65 @@
+package why
+
+import (
+	"slices"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"belay.dev/belay/internal/kube"
+)
+
+func parse(g Gomega, text string) (d document) {
+	g.Expect(yaml.Unmarshal([]byte(text), &d)).To(Succeed())
+	return d
+}
+
+func TestWhatAStatusComplainsOf(t *testing.T) {
+	g := NewWithT(t)
+	for status, want := range map[string][]string{
+		`{conditions: [{type: Ready, status: "False", reason: BucketNotEmpty, message: 3 files}]}`: {"condition Ready=False (BucketNotEmpty): 3 files"},
+		`{conditions: [{type: DeletionError, message: no project}]}`:                               {"condition DeletionError: no project"},
+		`{conditions: [{type: Stalled, status: "True", reason: Quota}]}`:                           {"condition Stalled=True (Quota)"},
+		`{conditions: [{type: Deleted, status: "False", reason: DeleteFailed}]}`:                   {"condition Deleted=False (DeleteFailed)"},
+		`{conditions: [{type: Ready, status: "True", reason: Available, message: fine}]}`:          nil,
+		`{conditions: [{type: Degraded, status: "False", reason: NoErrors}]}`:                      nil,
+		`{conditions: [{type: Progressing, status: "False", reason: Done}]}`:                       nil,
+		`{conditions: [{type: Ready, status: "False"}]}`:                                           nil,
+		`{detachError: {message: timed out, time: "2020-01-01T00:00:00Z"}, attached: true}`:        {"in status.detachError.message: timed out"},
+		`{errors: [quota, cannot delete]}`:                                                         {"in status.errors: cannot delete", "in status.errors: quota"},
+		`{operation: {phase: Failed, message: denied}, health: {message: good}}`:                   {"in status.operation.message: denied"},
+		`{lastErrorTime: "2020-01-01T00:00:00Z", conditions: 3, error: ""}`:                        nil,
+	} {
+		g.Expect(complaintsIn(parse(g, "status: "+status).Status)).To(HaveExactElements(want), status)
+	}
+}
+
+func TestWhichFieldsNameAnObject(t *testing.T) {
+	g := NewWithT(t)
+	from := &kube.Object{}
+	from.Namespace = "shop"
+	target := &kube.Object{Kind: kube.Kind{GroupKind: schema.GroupKind{Group: "example.com", Kind: "StorageBucket"}, Plural: "storagebuckets"}}
+	target.Namespace, target.Name, target.UID = "shop", "main", "1234"
+	for text, want := range map[string]bool{
+		`spec: {bucket: main}`:                  true,
+		`spec: {backupStorageBucketName: main}`: true,
+		`spec: {bucketRef: {name: main}}`:       true,
+		`spec: {buckets: [other, main]}`:        true,
+		`status: {bucket: shop/main}`:           true,
+		`status: {anything: "1234"}`:            true,
+		`spec: {resourceRefs: [{apiVersion: example.com/v1, kind: StorageBucket, name: main}]}`: true,
+
+		`spec: {branch: main}`:                                                    false,
+		`spec: {name: main}`:                                                      false,
+		`spec: {containers: [{name: main}]}`:                                      false,
+		`spec: {bucketRef: {name: main, namespace: blog}}`:                        false,
+		`spec: {bucketRef: {name: main, kind: Other}}`:                            false,
+		`spec: {bucketRef: {name: main, kind: StorageBucket, group: other.test}}`: false,
+		`data: {bucket: main}`:                                                    false,
+	} {
+		got := slices.ContainsFunc(referencesIn(parse(g, text)), func(r reference) bool { return r.names(from, target) })
+		g.Expect(got).To(Equal(want), text)
+	}
+}
