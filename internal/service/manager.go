@@ -35,12 +35,12 @@ const (
 	retryPeriod   = time.Second
 )
 
-func newManager(cfg *rest.Config, opts Options, serving *certs.Serving, log logr.Logger) (manager.Manager, error) {
+func newManager(cfg *rest.Config, opts Options, serving *certs.Serving, mux *http.ServeMux, log logr.Logger) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(v1alpha1.AddToScheme(scheme), admissionv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme), corev1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	server, err := webhookServer(opts, serving)
+	server, err := webhookServer(opts, serving, mux)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func newManager(cfg *rest.Config, opts Options, serving *certs.Serving, log logr
 	})
 }
 
-func webhookServer(opts Options, serving *certs.Serving) (webhook.Server, error) {
+func webhookServer(opts Options, serving *certs.Serving, mux *http.ServeMux) (webhook.Server, error) {
 	host, portText, err := net.SplitHostPort(opts.WebhookAddress)
 	port, portErr := strconv.Atoi(portText)
 	if err != nil || portErr != nil || port <= 0 {
@@ -87,7 +87,7 @@ func webhookServer(opts Options, serving *certs.Serving) (webhook.Server, error)
 		}
 		secure = append(secure, requireClient)
 	}
-	return webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: secure, WebhookMux: http.NewServeMux()}), nil
+	return webhook.NewServer(webhook.Options{Host: host, Port: port, TLSOpts: secure, WebhookMux: mux}), nil
 }
 
 func useCertificate(get func(*tls.ClientHelloInfo) (*tls.Certificate, error)) func(*tls.Config) {

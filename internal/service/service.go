@@ -74,7 +74,8 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 	}
 	inv := inventory.New(api, opts.Namespace)
 	token := route.Token(user.UID)
-	mgr, err := newManager(cfg, opts, serving, log)
+	mux := http.NewServeMux()
+	mgr, err := newManager(cfg, opts, serving, mux, log)
 	if err != nil {
 		return err
 	}
@@ -84,7 +85,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 	}
 	writer, store := write.New(api, opts.Concurrency), report.NewStatusStore(clock.RealClock{})
 	events := report.Events{Recorder: mgr.GetEventRecorder("belay"), Log: log.WithName("events")}
-	mgr.GetWebhookServer().WebhookMux().Handle("/", webhooks.New(inv, log.WithName("webhooks"), webhooks.Options{
+	mux.Handle("/", webhooks.New(inv, log.WithName("webhooks"), webhooks.Options{
 		Namespace: opts.Namespace, Username: user.Username, Token: token, Callers: opts.Callers, Events: events,
 	}))
 	if err := errors.Join(
