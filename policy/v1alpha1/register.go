@@ -14,12 +14,13 @@ import (
 // GroupVersion is the API group and version of every policy kind.
 var GroupVersion = schema.GroupVersion{Group: "belay.dev", Version: "v1alpha1"}
 
-// AddToScheme registers every policy kind.
+// AddToScheme registers every kind of this package.
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion,
 		&OwnershipPolicy{}, &OwnershipPolicyList{},
 		&TeardownPolicy{}, &TeardownPolicyList{},
 		&ProtectionPolicy{}, &ProtectionPolicyList{},
+		&DeferredUninstall{}, &DeferredUninstallList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
