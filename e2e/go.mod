@@ -131,8 +131,6 @@ require (
 	sigs.k8s.io/yaml v1.6.0
 )
 
-require github.com/go-json-experiment/json v1.27.2 // indirect
-
 replace (
 	belay.dev/belay => ../
 	belay.dev/belay/tools => ../tools

@@ -1,6 +1,6 @@
 .PHONY: demo sandbox test-e2e
 
-demo: ## Play five deletion faults on a local control plane, without and with Belay (CASES='A D' picks some)
+demo: ## Play six deletion faults on a local control plane, without and with Belay (CASES='A D' picks some)
 	@cd e2e && go build -o ../bin/e2e/demo ./cmd/demo
 	@bin/e2e/demo $(CASES)
 

@@ -151,3 +151,47 @@ tests:
           - exp_labels: {severity: info, policy: copies}
             exp_annotations:
               summary: The OwnershipPolicy copies has 3 children whose owner vanished unseen.
+
+  - name: failing writes, paused cascades, deferred deletes and protection
+    interval: 1m
+    input_series:
+      - {series: 'belay_policy_degraded{kind="OwnershipPolicy",policy="copies"}', values: 1+0x90}
+      - {series: 'belay_policy_degraded{kind="TeardownPolicy",policy="quiet"}', values: 0x90}
+      - {series: 'belay_paused_cascades{policy="copies"}', values: 2+0x90}
+      - {series: belay_oldest_deferral_timestamp_seconds, values: 60+0x90}
+      - {series: 'belay_protection_refusals_total{policy="crds",result="refused"}', values: 0+1x90}
+      - {series: 'belay_protection_refusals_total{policy="quiet",result="audited"}', values: 0+1x90}
+      - {series: 'belay_unresolved_dependents{policy="projects"}', values: 4+0x90}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: BelayUninstallDeferredLong}
+      - {eval_time: 30m, alertname: BelayProtectionKeepsRefusing}
+      - eval_time: 15m
+        alertname: BelayPolicyDegraded
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: OwnershipPolicy, policy: copies}
+            exp_annotations:
+              summary: Part of the work of the OwnershipPolicy copies fails.
+      - eval_time: 1m
+        alertname: BelayCascadePaused
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: copies}
+            exp_annotations:
+              summary: The OwnershipPolicy copies has 2 cascades that wait for approval.
+      - eval_time: 20m
+        alertname: BelayUninstallDeferredLong
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A Helm uninstall has had deferred deletes for over 15 minutes.
+      - eval_time: 70m
+        alertname: BelayProtectionKeepsRefusing
+        exp_alerts:
+          - exp_labels: {severity: info, policy: crds}
+            exp_annotations:
+              summary: Something has kept trying for an hour to delete what the ProtectionPolicy crds protects.
+      - eval_time: 70m
+        alertname: BelayProtectionUnresolved
+        exp_alerts:
+          - exp_labels: {severity: info, policy: projects}
+            exp_annotations:
+              summary: The ProtectionPolicy projects finds no name in 4 dependents.

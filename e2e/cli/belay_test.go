@@ -33,6 +33,7 @@ func TestWithBelay(t *testing.T) {
 	t.Run("why with Belay down", func(t *testing.T) { whyWithBelayDown(e.Within(t)) })
 	t.Run("uninstall with Belay down", func(t *testing.T) { uninstallWithBelayDown(e.Within(t)) })
 	t.Run("uninstall as the hook", func(t *testing.T) { uninstallAsTheHook(e.Within(t)) })
+	t.Run("uninstall with deferred deletes", func(t *testing.T) { uninstallMakesTheDeferredDeletes(e.Within(t)) })
 }
 
 func role(namespace, name string) *rbacv1.Role {

@@ -37,6 +37,10 @@ func deployment(namespace, name, account string, replicas int32) *appsv1.Deploym
 // run creates a Deployment and reports its Pod ready, as a kubelet would.
 func run(e *harness.Env, d *appsv1.Deployment) {
 	e.Create(d)
+	reportReady(e, d)
+}
+
+func reportReady(e *harness.Env, d *appsv1.Deployment) {
 	e.Eventually(func(g Gomega) {
 		var pods corev1.PodList
 		g.Expect(e.Client.List(e.Ctx, &pods, client.InNamespace(d.Namespace), client.MatchingLabels(d.Spec.Template.Labels))).To(Succeed())

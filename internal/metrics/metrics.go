@@ -38,7 +38,7 @@ var (
 var (
 	Children = with.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "belay_children",
-		Help: "Children by policy and state (bound, pending, orphaned, kept, copied, contested, unreadable).",
+		Help: "Children by policy and state (bound, scheduled, pending, orphaned, kept, copied, contested, unreadable).",
 	}, []string{"policy", "state"})
 
 	Cascades = with.NewCounterVec(prometheus.CounterOpts{

@@ -68,3 +68,31 @@ groups:
         labels: {severity: info}
         annotations:
           summary: The OwnershipPolicy {{ $labels.policy }} has {{ $value }} children whose owner vanished unseen.
+      - alert: BelayPolicyDegraded
+        expr: max by (kind, policy) (belay_policy_degraded) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Part of the work of the {{ $labels.kind }} {{ $labels.policy }} fails.
+      - alert: BelayCascadePaused
+        expr: max by (policy) (belay_paused_cascades) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The OwnershipPolicy {{ $labels.policy }} has {{ $value }} cascades that wait for approval.
+      - alert: BelayUninstallDeferredLong
+        expr: time() - min(belay_oldest_deferral_timestamp_seconds > 0) > 15 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: A Helm uninstall has had deferred deletes for over 15 minutes.
+      - alert: BelayProtectionKeepsRefusing
+        expr: sum by (policy) (increase(belay_protection_refusals_total{result="refused"}[15m])) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: Something has kept trying for an hour to delete what the ProtectionPolicy {{ $labels.policy }} protects.
+      - alert: BelayProtectionUnresolved
+        expr: max by (policy) (belay_unresolved_dependents) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: The ProtectionPolicy {{ $labels.policy }} finds no name in {{ $value }} dependents.

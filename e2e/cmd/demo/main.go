@@ -59,7 +59,7 @@ func choose(letters []string) ([]founding.Scenario, error) {
 	for _, letter := range letters {
 		i := slices.IndexFunc(founding.Scenarios, func(s founding.Scenario) bool { return strings.EqualFold(s.Letter, letter) })
 		if i < 0 {
-			return nil, fmt.Errorf("no case %q: name some of A to E, or none for all", letter)
+			return nil, fmt.Errorf("no case %q: name some of A to F, or none for all", letter)
 		}
 		chosen = append(chosen, founding.Scenarios[i])
 	}

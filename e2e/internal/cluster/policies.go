@@ -21,7 +21,7 @@ import (
 func IsPolicy(obj client.Object) bool {
 	_, loose := obj.(runtime.Unstructured)
 	gvk, err := apiutil.GVKForObject(obj, Scheme)
-	return !loose && err == nil && gvk.Group == v1alpha1.GroupVersion.Group
+	return !loose && err == nil && gvk.Group == v1alpha1.GroupVersion.Group && strings.HasSuffix(gvk.Kind, "Policy")
 }
 
 // ApplyPolicy grants Belay the rights for a policy of any kind, creates it and waits until it is Ready.

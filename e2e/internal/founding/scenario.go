@@ -1,4 +1,4 @@
-// Package founding plays the five faults that Belay was built to cure. The
+// Package founding plays the six faults that Belay was built to cure. The
 // demo and the tests share it. A scenario takes the same steps without Belay
 // and with it, but for applying a policy, and fails unless the cluster shows the outcome stated for that run.
 package founding
@@ -19,8 +19,8 @@ type Scenario struct {
 	play func(*stage)
 }
 
-// Scenarios are the five, in order.
-var Scenarios = []Scenario{dispatchedSecrets, sharedConfigMap, secretDeletedTwice, lockedOutOperator, lostQuota}
+// Scenarios are the six, in order.
+var Scenarios = []Scenario{dispatchedSecrets, sharedConfigMap, secretDeletedTwice, lockedOutOperator, lostQuota, uninstalledOperator}
 
 // Narrator is told what happens.
 type Narrator interface {

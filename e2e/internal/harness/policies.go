@@ -37,6 +37,19 @@ func (e *Env) Teardown() *v1alpha1.TeardownPolicy {
 	}
 }
 
+// Protection returns a policy, not yet created, for objects in this test's namespaces.
+func (e *Env) Protection(neededBy *v1alpha1.NeededBy, objects ...v1alpha1.Protect) *v1alpha1.ProtectionPolicy {
+	for i := range objects {
+		if objects[i].Namespace == nil {
+			objects[i].NamespaceSelector = e.Selector()
+		}
+	}
+	return &v1alpha1.ProtectionPolicy{
+		ObjectMeta: metav1.ObjectMeta{Name: cluster.UniqueName(e.ID)},
+		Spec:       v1alpha1.ProtectionPolicySpec{Objects: objects, NeededBy: neededBy},
+	}
+}
+
 // Apply grants Belay the rights for the policies, creates them and waits until they are Ready.
 func (e *Env) Apply(policies ...client.Object) {
 	e.T.Helper()

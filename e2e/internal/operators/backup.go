@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"context"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,13 +15,15 @@ import (
 // flaw: its rights come from inside the namespace, and may go before it is done.
 type Backup struct {
 	Namespace string
+	// Kind is Database unless it is set.
+	Kind cluster.CustomKind
 	// Done is closed when the backup has finished.
 	Done <-chan struct{}
 }
 
 // Pass adds the finalizer to new Databases and, once Done, clears it from deleted ones.
 func (b Backup) Pass(ctx context.Context, c client.Client) error {
-	return each(ctx, c, cluster.Database, client.InNamespace(b.Namespace), func(db *unstructured.Unstructured) error {
+	return each(ctx, c, cmp.Or(b.Kind, cluster.Database), client.InNamespace(b.Namespace), func(db *unstructured.Unstructured) error {
 		changed := false
 		if db.GetDeletionTimestamp() == nil {
 			changed = controllerutil.AddFinalizer(db, Finalizer)

@@ -22,6 +22,10 @@ var (
 		Name: "helm", Conda: "kubernetes-helm=4.2.0",
 		Go: &GoBuild{Module: "helm", Version: "4.2.0", Package: "helm.sh/helm/v4/cmd/helm"},
 	}
+	Helm3 = Program{
+		Name: "helm", Conda: "kubernetes-helm=3.19.0", exact: true,
+		Go: &GoBuild{Version: "3.19.0", Package: "helm.sh/helm/v3/cmd/helm"},
+	}
 )
 
 // The programs that check the source.

@@ -21,6 +21,8 @@ type Program struct {
 	Go *GoBuild
 
 	controlPlane bool
+	// exact says that no other version will do, so the one on PATH is passed over.
+	exact bool
 }
 
 // Find returns the program's path. It tries $BELAY_ASSETS, PATH, conda-forge and
@@ -36,7 +38,7 @@ func (p Program) Find(ctx context.Context) (string, error) {
 		}
 		return "", fmt.Errorf("BELAY_KUBERNETES=%s: use 1.34 or 1.37, or put another version's programs in $BELAY_ASSETS", version)
 	}
-	if dir := os.Getenv("BELAY_ASSETS"); dir != "" {
+	if dir := os.Getenv("BELAY_ASSETS"); dir != "" && !p.exact {
 		if _, err := os.Stat(dir); err != nil {
 			return "", fmt.Errorf("BELAY_ASSETS: %w", err)
 		}
@@ -44,7 +46,7 @@ func (p Program) Find(ctx context.Context) (string, error) {
 			return filepath.Abs(path)
 		}
 	}
-	if path, err := exec.LookPath(p.Name); err == nil {
+	if path, err := exec.LookPath(p.Name); err == nil && !p.exact {
 		return path, nil
 	}
 

@@ -1,0 +1,146 @@
+// Package helm runs real Helm on charts that a test writes as plain manifests.
+package helm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing/fstest"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/e2e/internal/programs"
+)
+
+// Release is one Helm release on a cluster.
+type Release struct {
+	Cluster *cluster.Cluster
+	// Program is Helm 4 unless it is set.
+	Program         programs.Program
+	Namespace, Name string
+}
+
+// Run runs helm VERB NAME in the release's namespace, and returns all that it printed.
+func (r Release) Run(ctx context.Context, verb string, args ...string) (string, error) {
+	path, err := cmp.Or(r.Program, programs.Helm).Find(ctx)
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(ctx, path, slices.Concat(strings.Fields(verb), []string{r.Name}, args, []string{"--kubeconfig", r.Cluster.Kubeconfig, "--namespace", r.Namespace})...)
+	// A cache would remember the kinds of an earlier cluster at the same address.
+	cmd.Env = append(os.Environ(), "KUBECACHEDIR="+filepath.Join(filepath.Dir(r.Cluster.Kubeconfig), "helm-cache"))
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("helm %s: %w\n%s", verb, err, out)
+	}
+	return string(out), err
+}
+
+// Install installs a chart of those manifests.
+func (r Release) Install(ctx context.Context, manifests ...string) error {
+	return r.deploy(ctx, "install", manifests)
+}
+
+// Upgrade upgrades the release to a chart of those manifests.
+func (r Release) Upgrade(ctx context.Context, manifests ...string) error {
+	return r.deploy(ctx, "upgrade", manifests)
+}
+
+func (r Release) deploy(ctx context.Context, verb string, manifests []string) (err error) {
+	chart, err := os.MkdirTemp("", "belay-chart-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(chart)) }()
+	if err := os.CopyFS(chart, fstest.MapFS{
+		"Chart.yaml":         {Data: []byte("{apiVersion: v2, name: operator, version: 1.0.0}")},
+		"templates/all.yaml": {Data: []byte("---\n" + strings.Join(manifests, "\n---\n"))},
+	}); err != nil {
+		return err
+	}
+	// Validation would download the cluster's whole schema each time.
+	_, err = r.Run(ctx, verb, chart, "--disable-openapi-validation")
+	return err
+}
+
+// Operator has the manifests of what operators.Hosted needs, all named operator, with rights on a kind's objects.
+func Operator(kind cluster.CustomKind) string {
+	return strings.NewReplacer("$GROUP", kind.Group, "$RESOURCE", kind.Resource()).Replace(`
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: operator}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: operator}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: operator}
+rules:
+  - {apiGroups: [$GROUP], resources: [$RESOURCE], verbs: [get, list, update]}
+  - {apiGroups: [""], resources: [pods, secrets], verbs: [get, list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: operator}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: operator}
+subjects: [{kind: ServiceAccount, name: operator}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: operator}
+spec:
+  selector:
+    matchLabels: {app: operator}
+  template:
+    metadata:
+      labels: {app: operator}
+    spec:
+      serviceAccountName: operator
+      terminationGracePeriodSeconds: 0
+      containers:
+        - name: main
+          image: localhost/none
+          envFrom: [secretRef: {name: operator}]`)
+}
+
+// Parts returns the objects that Operator describes, the Deployment first.
+func (r Release) Parts() []client.Object {
+	named := metav1.ObjectMeta{Namespace: r.Namespace, Name: "operator"}
+	return []client.Object{
+		&appsv1.Deployment{ObjectMeta: named}, &corev1.Secret{ObjectMeta: named},
+		&rbacv1.Role{ObjectMeta: named}, &rbacv1.RoleBinding{ObjectMeta: named}, &corev1.ServiceAccount{ObjectMeta: named},
+	}
+}
+
+// Resource is the manifest of a custom resource.
+func Resource(kind cluster.CustomKind, name string) string {
+	return fmt.Sprintf("apiVersion: %s/v1\nkind: %s\nmetadata: {name: %s}", kind.Group, kind.Kind, name)
+}
+
+// Definition is the manifest of a kind's CRD.
+func Definition(kind cluster.CustomKind) string {
+	crd := kind.CRD()
+	crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
+	// An API type always encodes.
+	text, _ := yaml.Marshal(struct {
+		metav1.TypeMeta `json:",inline"`
+		Metadata        metav1.ObjectMeta                            `json:"metadata"`
+		Spec            apiextensionsv1.CustomResourceDefinitionSpec `json:"spec"`
+	}{crd.TypeMeta, crd.ObjectMeta, crd.Spec})
+	return string(text)
+}
