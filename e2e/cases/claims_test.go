@@ -67,6 +67,11 @@ func beUnbound() OmegaMatcher {
 	return And(Not(harness.BeBoundTo()), Not(harness.HaveFinalizer(v1alpha1.FinalizerChild)))
 }
 
+// beACopyOf matches an object that has its source's labels and annotations as they were copied, and no finalizer.
+func beACopyOf(source client.Object) OmegaMatcher {
+	return And(HaveField("Labels", source.GetLabels()), HaveField("Annotations", source.GetAnnotations()), HaveField("Finalizers", BeEmpty()))
+}
+
 func TestAPendingClaimIsNeverPrunedAndKeepsASharedChild(t *testing.T) {
 	e := harness.Shared(t)
 	policy := e.Ownership(harness.Widgets, harness.Secrets)
@@ -135,7 +140,7 @@ func TestACopyOfAChildIsNeverBoundOrDeleted(t *testing.T) {
 	e.Create(secondHand)
 	copies = append(copies, overwritten, secondHand)
 	for _, copied := range copies {
-		e.Expect(copied).To(And(beUnbound(), haveClaims("copied")), copied.GetName())
+		e.Expect(copied).To(beACopyOf(child), copied.GetName())
 	}
 	// The tool syncs again.
 	e.Change(copies[0], func() { withMetadataOf(copies[0], child) })
@@ -154,7 +159,7 @@ func TestALabelAloneOrAMarkOnItselfBindsNothing(t *testing.T) {
 	labelled.Labels = maps.Clone(child.Labels)
 	vain := cluster.Widget.New(child.Namespace, "vain")
 	e.Create(labelled, harness.Marked(vain, e.Mark(vain)))
-	e.Expect(labelled).To(harness.BeUnstamped())
+	e.Expect(labelled).To(And(HaveField("Labels", child.Labels), HaveField("Annotations", BeEmpty()), HaveField("Finalizers", BeEmpty())))
 
 	e.Delete(owner)
 	e.Gone(child, owner)

@@ -59,14 +59,14 @@ func TestAToolThatCopiesMetadataReadsBackWhatItWrote(t *testing.T) {
 	e.Stays(duplicate)
 }
 
-func TestACloneLosesItsSourcesFinalizerAtAdmission(t *testing.T) {
+func TestACloneOfAnOwnerLosesItsSourcesFinalizer(t *testing.T) {
 	e := harness.Shared(t)
 	e.Apply(e.Ownership(harness.Widgets, harness.Secrets))
 	owner, _ := boundPair(e)
 	e.Refresh(owner)
 	clone := withMetadataOf(cluster.Widget.New(e.Namespace().Name, "clone"), owner)
 	e.Create(clone)
-	e.Expect(clone.GetFinalizers()).To(BeEmpty())
+	e.Eventually(e.Live(clone)).ShouldNot(harness.HaveFinalizer(v1alpha1.FinalizerCascade))
 }
 
 func TestAChildInBelaysOwnNamespaceIsLeftAlone(t *testing.T) {

@@ -114,7 +114,7 @@ func TestPoliciesGetTheDocumentedDefaults(t *testing.T) {
 	var teardown v1alpha1.TeardownPolicy
 	defaulted("TeardownPolicy", "", &teardown)
 	e.Expect(teardown.Spec).To(Equal(v1alpha1.TeardownPolicySpec{
-		Mode: v1alpha1.ModeEnforce, Timeout: hour, FailurePolicy: admissionregistrationv1.Fail,
+		Scope: v1alpha1.ScopeNamespace, Mode: v1alpha1.ModeEnforce, Timeout: hour, FailurePolicy: admissionregistrationv1.Fail,
 		WaitFor: v1alpha1.WaitFor{Finalizers: []string{"*"}},
 		Hold: []v1alpha1.Hold{
 			{Kind: v1alpha1.Kind{Group: rbacv1.GroupName, Kind: "Role"}},
@@ -137,7 +137,7 @@ func TestKubectlGetAndExplainAreUseful(t *testing.T) {
 	e.Eventually(func() (string, error) { return e.Kubectl("", "get", "opol", ownership.Name) }).Should(MatchRegexp(
 		`^NAME +OWNER +MODE +READY +PAUSED +BOUND +PENDING +ORPHANED +AGE\n\S+ +Widget +Enforce +True +False +2 +1 +0 +\w+\n$`))
 	e.Eventually(func() (string, error) { return e.Kubectl("", "get", "tpol", teardown.Name) }).Should(MatchRegexp(
-		`^NAME +MODE +READY +HELD +TIMEOUT +AGE\n\S+ +Enforce +True +0 +1h\S* +\w+\n$`))
+		`^NAME +MODE +READY +HELD +TIMEOUT +SCOPE +AGE\n\S+ +Enforce +True +0 +1h\S* +Namespace +\w+\n$`))
 	e.Expect(e.Kubectl("", "get", "belay", "-o", "name")).To(And(ContainSubstring(ownership.Name), ContainSubstring(teardown.Name)))
 	e.Expect(e.Kubectl("", "explain", "ownershippolicy.spec.owner.from.name")).To(And(ContainSubstring("namespace/name"), ContainSubstring("RE2")))
 	e.Expect(e.Kubectl("", "explain", "teardownpolicy.spec.hold")).To(ContainSubstring("RoleBinding"))

@@ -115,7 +115,7 @@ func TestWhatADependentNamesStaysUntilTheDependentHasGone(t *testing.T) {
 	e.Expect(tryDelete(e, secret)).To(beProtected())
 	e.Must(errors.Join(tryDelete(e, other), tryDelete(e, namesake)))
 	tenant, _ := e.Account(ns, ns, cluster.Rule("example.com", "widgets", "delete"))
-	e.Expect(tenant.Client.Delete(e.Ctx, project)).To(And(beProtected("1 object that you may not see"), Not(MatchError(ContainSubstring("web")))))
+	e.Expect(tenant.Client.Delete(e.Ctx, project)).To(And(beProtected("1 object that you may not see"), Not(MatchError(ContainSubstring("/web")))))
 	e.Eventually(protectionStatus(e, policy)).Should(And(
 		HaveField("Protected", ConsistOf(HaveField("Name", "shop"), HaveField("Name", "bob"))),
 		HaveField("Unresolved", ConsistOf(ContainSubstring("vague lacks spec.project")))))

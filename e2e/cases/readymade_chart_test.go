@@ -23,6 +23,8 @@ import (
 var readyMadeSwitches = map[string]string{
 	"flux": "flux", "kubeflow": "kubeflow", "kyverno": "kyverno", "metacontroller": "metacontroller", "operator-lib": "operatorLib",
 	"reflector": "reflector", "teardown-credentials": "teardownCredentials", "teardown-operator": "teardownOperator",
+	"cert-manager": "certManager", "kyverno-generating": "kyvernoGenerating", "statefulset-claims": "statefulsetClaims",
+	"teardown-helm": "teardownHelm", "protect-crds": "protectCrds", "protect-labelled": "protectLabelled",
 }
 
 const memcachedOwners = `policies.operatorLib.owners=[{"group":"cache.example.com","kind":"Memcached","resource":"memcacheds"}]`
@@ -59,7 +61,7 @@ func substance(e *harness.Env, objs []client.Object) []string {
 
 func TestReadyMadeSwitchesRenderTheShippedFiles(t *testing.T) {
 	e := harness.Shared(t)
-	e.Expect(os.ReadDir(readyMadeDir)).To(HaveLen(len(readyMadeSwitches)+1), "every file but the default TeardownPolicy's has a switch")
+	e.Expect(filepath.Glob(filepath.Join(readyMadeDir, "*.yaml"))).To(HaveLen(len(readyMadeSwitches)+1), "every file but the default TeardownPolicy's has a switch")
 	for file, key := range readyMadeSwitches {
 		rendered := renderReadyMade(e, "--set=policies."+key+".enabled=true", "--set-json="+memcachedOwners)
 		e.Expect(substance(e, rendered)).To(ConsistOf(substance(e, decodeManifest(t, readyMadeText(t, file)))), file)

@@ -99,3 +99,27 @@ func kyvernoClonesInheritNoFinalizer(e *harness.Env) {
 	e.Change(clone, func() { cloned(e, clone, source, ns, "clone", "synchronized").Annotations = nil })
 	e.Expect(clone.ResourceVersion).To(Equal(settled))
 }
+
+var generatingPolicyKind = cluster.CustomKind{Group: "policies.kyverno.io", Kind: "GeneratingPolicy", ClusterScoped: true}
+
+func generatingPolicyClonesGoWithTheirSource(e *harness.Env) {
+	ns, source := e.Namespace(), harness.Secret(e.Namespace().Name, "registry")
+	e.Create(source)
+	clone := func(name, spec string, trigger client.Object) client.Object {
+		e.Create(withSpec(e, generatingPolicyKind.New("", e.Name(name)), spec))
+		obj := cloned(e, harness.Secret(ns.Name, name), source, trigger, e.Name(name), "")
+		delete(obj.Labels, "generate.kyverno.io/rule-name")
+		e.Create(obj)
+		return obj
+	}
+	going := clone("synchronized", "{evaluation: {synchronize: {enabled: true}}}", ns)
+	kept := []client.Object{
+		clone("once", "{generate: []}", ns),
+		clone("backup", "{evaluation: {synchronize: {enabled: true}}, matchConstraints: {resourceRules: [{operations: [DELETE]}]}}", source),
+	}
+	e.Bound(source, append(kept, going)...)
+
+	e.Delete(source)
+	e.Gone(source, going)
+	keptOnRequest(e, kept...)
+}

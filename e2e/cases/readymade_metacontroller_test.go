@@ -164,6 +164,7 @@ func kubeflowAttachmentsGo(e *harness.Env) {
 			own:    harness.Secret(ns.Name, "own"),
 			unmarked: []client.Object{
 				attached(&corev1.Secret{ObjectMeta: named}, dispatcher, ns),
+				attached(&corev1.ConfigMap{ObjectMeta: named}, dispatcher, ns),
 				attached(podDefaultKind.New(ns.Name, named.Name), dispatcher, ns),
 				attached(&rbacv1.Role{ObjectMeta: named, Rules: []rbacv1.PolicyRule{cluster.Rule("", "pods", "create")}}, dispatcher, ns),
 				attached(&rbacv1.RoleBinding{ObjectMeta: named, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: named.Name}}, dispatcher, ns),
@@ -188,4 +189,25 @@ func kubeflowAttachmentsGo(e *harness.Env) {
 	e.Delete(dispatcher)
 	e.Gone(append(staying.unmarked, dispatcher, feast, staying.feast)...)
 	e.Stays(leaving.own, staying.own)
+}
+
+func compositeChildrenGoWithARelationThatWentFirst(e *harness.Env) {
+	relation := harness.Labelled(harness.ConfigMap(e.Namespace().Name, "pipelines"), "policies.belay.dev/kubeflow-relation", "true")
+	ns := e.Namespace()
+	manifest := func() client.Object {
+		return harness.Labelled(harness.Marked(harness.ConfigMap(ns.Name, "launcher"), e.Mark(relation)), "controller-uid", string(ns.UID))
+	}
+	child := manifest()
+	e.Create(relation, child)
+	e.Bound(relation, child)
+	e.Delete(relation)
+	e.Gone(child, relation)
+
+	// Metacontroller still has the manifest, and makes the child once more.
+	again := manifest()
+	e.Create(again)
+	e.Stays(again)
+	policy := &v1alpha1.OwnershipPolicy{ObjectMeta: metav1.ObjectMeta{Name: "kubeflow-relation-attachments"}}
+	e.Change(policy, func() { policy.Spec.PendingGrace = seconds(1) })
+	e.Gone(again)
 }

@@ -25,9 +25,9 @@ func TestReadyMadePolicies(t *testing.T) {
 	e := harness.Own(t, harness.Options{})
 	// A group under k8s.io takes this annotation.
 	decorators := harness.Annotated(decoratorKind.CRD(), "api-approved.kubernetes.io", "unapproved, a stand-in")
-	e.Must(e.Cluster.InstallCRDs(e.Ctx, decorators, podDefaultKind.CRD(), kyvernoPolicyKind.CRD(), helmReleaseKind.CRD(), memcachedKind.CRD()))
+	e.Must(e.Cluster.InstallCRDs(e.Ctx, decorators, podDefaultKind.CRD(), kyvernoPolicyKind.CRD(), helmReleaseKind.CRD(), memcachedKind.CRD(), certificateKind.CRD(), generatingPolicyKind.CRD()))
 	var manifests []string
-	for _, name := range []string{"metacontroller", "kubeflow", "kyverno", "operator-lib", "reflector", "flux"} {
+	for _, name := range []string{"metacontroller", "kubeflow", "kyverno", "operator-lib", "reflector", "flux", "kyverno-generating", "cert-manager", "statefulset-claims"} {
 		manifests = append(manifests, readyMadeText(t, name))
 	}
 	manifests = append(manifests, operatorLibFor(t, cluster.Gadget))
@@ -45,18 +45,22 @@ func TestReadyMadePolicies(t *testing.T) {
 	e.Run("Kubeflow's attachments go with relation, label and dispatcher", kubeflowAttachmentsGo)
 	e.Run("Kyverno's clones go with their source", kyvernoClonesGoWithTheirSource)
 	e.Run("Kyverno's clones don't inherit their source's finalizer", kyvernoClonesInheritNoFinalizer)
+	e.Run("a CompositeController's children go with a relation that went first", compositeChildrenGoWithARelationThatWentFirst)
+	e.Run("a GeneratingPolicy's clones go with their source", generatingPolicyClonesGoWithTheirSource)
+	e.Run("a Certificate's Secret goes where a label asks for it", certificateSecretsGoWhereAsked)
+	e.Run("a StatefulSet's claims go where a label asks for it", statefulSetClaimsGoWhereAsked)
 	e.Run("operator-lib's dependents go with their primary resource", operatorLibDependentsGo)
 	e.Run("Reflector's automatic mirrors go with their source", automaticMirrorsGoWithTheirSource)
 	e.Run("Flux's cluster-scoped objects go with their namespace", fluxObjectsGoWithTheirNamespace)
 	e.Run("Flux's objects stay while their workloads do", fluxObjectsStayWithTheirWorkloads)
-	e.Run("a policy whose role went first goes once that is back", policyGoesOnceItsRoleIsBack)
+	e.Run("a policy whose role went first still goes, and takes its stamps", policyGoesThoughItsRoleWentFirst)
 }
 
-func policyGoesOnceItsRoleIsBack(e *harness.Env) {
+func policyGoesThoughItsRoleWentFirst(e *harness.Env) {
 	kind := e.NewKind("Cache", false)
 	e.Install(kind)
 	file := decodeManifest(e.T, operatorLibFor(e.T, kind))
-	policy, role, roleAgain := file[0], file[1], file[1].DeepCopyObject().(client.Object)
+	policy, role := file[0], file[1]
 	ns := e.Namespace()
 	owner := kind.New(ns.Name, "cache")
 	child := dependentOf(harness.Secret(ns.Name, "password"), owner)
@@ -64,14 +68,7 @@ func policyGoesOnceItsRoleIsBack(e *harness.Env) {
 	e.Bound(owner, child)
 
 	e.Delete(role)
-	e.Eventually(func() string {
-		answer, _ := e.Kubectl("", "auth", "can-i", "patch", kind.CRD().Name, "--as=system:serviceaccount:belay-system:belay")
-		return answer
-	}).Should(HavePrefix("no"))
 	e.Delete(policy)
-	e.Consistently(e.Live(policy)).Should(harness.BeTerminating())
-	e.Create(roleAgain)
-
 	e.Gone(policy)
 	e.Expect(e.Live(owner)()).To(harness.BeUnstamped())
 	e.Expect(e.Live(child)()).To(harness.BeUnstamped())

@@ -85,37 +85,37 @@ func lookalikeGetsNoRights(e *harness.Env) {
 	e.Must(e.Client.Create(e.Ctx, queue, client.FieldOwner("queue-operator")))
 	e.Delete(queue)
 
-	x, _ := explained(e, "Finalizer > OperatorGone?", "queue/jobs", "-n", shop)
+	x, _ := explained(e, "Finalizer > OperatorGone? > NotTheOperator?", "queue/jobs", "-n", shop)
 	e.Expect(x.Fixes).NotTo(ContainElement(HaveField("Commands", ContainElement(ContainSubstring("--serviceaccount")))))
 	paste(e, x.fixWith(e, "queues.test/drain").Commands)
 	e.Gone(queue)
 }
 
 func twoTenantsRunOneOperator(e *harness.Env) {
-	kind := cluster.CustomKind{Group: "caches.test", Kind: "Cache"}
+	kind := cluster.CustomKind{Group: "lockers.test", Kind: "Locker"}
 	e.Install(kind)
 	var homes []string
 	for range 2 {
 		home := e.Namespace().Name
 		_, account := e.Account(home, home, cluster.Rule(kind.Group, kind.Resource(), "get", "update"))
-		run(e, deployment(home, "cache-operator", account.Name, 1))
+		run(e, deployment(home, "locker-operator", account.Name, 1))
 		homes = append(homes, home)
 	}
 	// As in a held namespace, the Pod runs on after its workload has gone.
 	var sets appsv1.ReplicaSetList
 	e.Must(e.Client.List(e.Ctx, &sets, client.InNamespace(homes[0])))
-	for _, workload := range []client.Object{deployment(homes[0], "cache-operator", "", 1), &sets.Items[0]} {
+	for _, workload := range []client.Object{deployment(homes[0], "locker-operator", "", 1), &sets.Items[0]} {
 		e.Delete(workload, client.PropagationPolicy(metav1.DeletePropagationOrphan))
 		e.Gone(workload)
 	}
-	cache := harness.Finalized(kind.New(homes[0], "sessions"), "caches.test/flush")
-	e.Must(e.Client.Create(e.Ctx, cache, client.FieldOwner("cache-operator")))
-	e.Delete(cache)
+	locker := harness.Finalized(kind.New(homes[0], "sessions"), "lockers.test/flush")
+	e.Must(e.Client.Create(e.Ctx, locker, client.FieldOwner("locker-operator")))
+	e.Delete(locker)
 
-	x := explainedBy(e, "its controller is Pod/"+homes[0]+"/cache-operator-", "cache/sessions", "-n", homes[0])
+	x := explainedBy(e, "its controller is Pod/"+homes[0]+"/locker-operator-", "locker/sessions", "-n", homes[0])
 	e.Expect(fmt.Sprint(x)).NotTo(Or(ContainSubstring(homes[1]), ContainSubstring("--serviceaccount")))
-	paste(e, x.fixWith(e, "caches.test/flush").Commands)
-	e.Gone(cache)
+	paste(e, x.fixWith(e, "lockers.test/flush").Commands)
+	e.Gone(locker)
 }
 
 func mutatingWebhookBreaksUpdates(e *harness.Env) {

@@ -9,11 +9,13 @@ import (
 
 	. "github.com/onsi/gomega"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/chart"
 	"belay.dev/belay/e2e/internal/harness"
 	"belay.dev/belay/e2e/internal/node"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 // The steps share one release, as a cluster's life does, so each relies on those before it.
@@ -42,11 +44,17 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 
 	s.step("an upgrade under a stream of writes keeps stamps and holds")
 	stopWrites := s.streamWrites(s.newFamily().owner)
-	s.Must(s.belay.Upgrade(s.Ctx, chart.SpareCases, "--set=log.level=debug", "--wait"))
+	s.Must(s.belay.Upgrade(s.Ctx, chart.SpareCases, "--set=log.level=debug", "--values=testdata/own-policies.yaml", "--wait"))
 	s.Expect(s.replicas(2)).NotTo(ContainElement(Or(BeIdenticalTo(waiting[0]), BeIdenticalTo(waiting[1]))))
 	stopWrites()
 	s.Expect(s.Live(first.child)()).To(HaveField("ResourceVersion", first.child.ResourceVersion))
 	s.Refresh(held.role)
+
+	s.step("the user's own policies in the values got their rights")
+	own := metav1.ObjectMeta{Name: "own"}
+	s.Ready(&v1alpha1.OwnershipPolicy{ObjectMeta: own})
+	s.Ready(&v1alpha1.TeardownPolicy{ObjectMeta: own})
+	s.Ready(&v1alpha1.ProtectionPolicy{ObjectMeta: own})
 
 	s.step("the founding cases pass while the CA and the certificate are renewed")
 	founding := make(chan error, 1)
@@ -63,6 +71,9 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	s.step("when the leader is killed, the other replica keeps answering and takes over")
 	s.killLeader(first)
 	s.finishHold(held)
+
+	s.step("the README's steps work as pasted")
+	s.followReadme()
 
 	s.step("an uninstall leaves nothing of Belay on other objects, and deletes no child")
 	last, held := s.newFamily(), s.beginHold()
@@ -112,7 +123,7 @@ func (s *site) checkRemoved(f family) {
 		s.Expect(s.Live(obj)()).To(And(harness.BeUnstamped(), Not(harness.BeTerminating())))
 	}
 	s.Eventually(s.node.Running).Should(BeEmpty())
-	s.Expect(s.kubectl("get", "-o=name", "mutatingwebhookconfigurations,validatingwebhookconfigurations,ownershippolicies,teardownpolicies")).To(BeEmpty())
+	s.Expect(s.kubectl("get", "-o=name", "mutatingwebhookconfigurations,validatingwebhookconfigurations,ownershippolicies,teardownpolicies,protectionpolicies,deferreduninstalls")).To(BeEmpty())
 	s.Expect(s.kubectl("get", "-o=name", "--all-namespaces", "--selector=app.kubernetes.io/name=belay",
 		"clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,deployments,jobs,services,certificates,issuers")).To(BeEmpty())
 	s.Delete(f.owner)

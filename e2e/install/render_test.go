@@ -11,7 +11,10 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/programs"
@@ -33,14 +36,18 @@ func helm(t *testing.T, args ...string) (string, error) {
 	return string(out), nil
 }
 
-// render decodes the chart's objects strictly, so that a misspelt field fails.
-func render(t *testing.T, flags ...string) (names []string, dashboard string) {
+// renderObjects decodes the chart's objects strictly, so that a misspelt field fails.
+func renderObjects(t *testing.T, flags ...string) []client.Object {
 	g := NewWithT(t)
 	out, err := helm(t, append([]string{"template", "any-name", chartDir, "--include-crds"}, flags...)...)
 	g.Expect(err).NotTo(HaveOccurred())
 	objects, err := cluster.Decode([]byte(out))
 	g.Expect(err).NotTo(HaveOccurred())
-	for _, obj := range objects {
+	return objects
+}
+
+func render(t *testing.T, flags ...string) (names []string, dashboard string) {
+	for _, obj := range renderObjects(t, flags...) {
 		names = append(names, obj.GetObjectKind().GroupVersionKind().Kind+"/"+obj.GetName())
 		if configMap, ok := obj.(*corev1.ConfigMap); ok {
 			dashboard = configMap.Data["belay.json"]
@@ -49,13 +56,65 @@ func render(t *testing.T, flags ...string) (names []string, dashboard string) {
 	return names, dashboard
 }
 
+func renderDeployment(t *testing.T, flags ...string) appsv1.DeploymentSpec {
+	for _, obj := range renderObjects(t, flags...) {
+		if deployment, ok := obj.(*appsv1.Deployment); ok {
+			return deployment.Spec
+		}
+	}
+	t.Fatal("the chart has no Deployment")
+	return appsv1.DeploymentSpec{}
+}
+
+// asArgoCD renders with the cluster's API versions but with no cluster to look into.
+var asArgoCD = []string{"--api-versions=cert-manager.io/v1", "--api-versions=cert-manager.io/v1/Certificate"}
+
+func TestChartPlacesItsReplicas(t *testing.T) {
+	g := NewWithT(t)
+	defaults := renderDeployment(t).Template.Spec
+	g.Expect(defaults.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution).To(
+		ContainElement(HaveField("PodAffinityTerm.TopologyKey", corev1.LabelHostname)))
+	g.Expect(defaults.SecurityContext.RunAsUser).To(BeNil(), "OpenShift assigns the user")
+	g.Expect(renderDeployment(t, "--set=hostNetwork=true").Strategy.RollingUpdate.MaxUnavailable.IntValue()).To(Equal(1), "an old replica must free its ports first")
+}
+
+func TestChartPassesOnWhatDistributionsNeed(t *testing.T) {
+	g := NewWithT(t)
+	const exclusion = "remediation.webhook.shoot.gardener.cloud/exclude"
+	container := renderDeployment(t, "--set=webhook.port=10250", `--set-json=webhook.labels={"`+exclusion+`":"true"}`).Template.Spec.Containers[0]
+	g.Expect(container.Ports).To(ContainElement(HaveField("ContainerPort", int32(10250))))
+	g.Expect(container.Args).To(And(ContainElement("--webhook-label="+exclusion+"=true"), Not(ContainElement(HavePrefix("--webhook-owner-role")))))
+	g.Expect(renderDeployment(t, asArgoCD...).Template.Spec.Containers[0].Args).To(ContainElement("--webhook-owner-role=belay"))
+}
+
+func TestARenderedChartNeverUninstallsBelay(t *testing.T) {
+	g := NewWithT(t)
+	plain, _ := render(t)
+	g.Expect(plain).NotTo(ContainElement(HavePrefix("Job/")))
+
+	// Of two sources of one variable the later wins, and only `kubectl apply` creates that one along with the Job.
+	var job *batchv1.Job
+	consent := map[string]string{}
+	for _, obj := range renderObjects(t, asArgoCD...) {
+		switch obj := obj.(type) {
+		case *batchv1.Job:
+			job = obj
+		case *corev1.ConfigMap:
+			consent[obj.Name] = obj.Data["CONSENT"]
+		}
+	}
+	container := job.Spec.Template.Spec.Containers[0]
+	g.Expect(container.Args).To(And(ContainElement("$(CONSENT)"), Not(ContainElement("--yes"))))
+	g.Expect(consent[container.EnvFrom[len(container.EnvFrom)-1].ConfigMapRef.Name]).To(Equal("--dry-run"))
+}
+
 func TestChartRendersEverythingWithNoCluster(t *testing.T) {
 	names, _ := render(t)
 	NewWithT(t).Expect(names).To(ContainElements(
 		"CustomResourceDefinition/ownershippolicies.belay.dev", "CustomResourceDefinition/teardownpolicies.belay.dev",
 		"Issuer/belay-selfsigned", "Certificate/belay-ca", "Issuer/belay-ca", "Certificate/belay",
 		"MutatingWebhookConfiguration/belay", "ValidatingWebhookConfiguration/belay",
-		"Deployment/belay", "Service/belay", "PodDisruptionBudget/belay", "TeardownPolicy/default", "Job/belay-uninstall",
+		"Deployment/belay", "Service/belay", "PodDisruptionBudget/belay", "TeardownPolicy/default",
 	))
 }
 
@@ -66,8 +125,8 @@ func TestChartRendersEveryOption(t *testing.T) {
 	g.Expect(names).NotTo(ContainElement(HavePrefix("Issuer/")))
 	g.Expect(json.Valid([]byte(dashboard))).To(BeTrue())
 
-	names, _ = render(t, "--set=metrics.enabled=false,teardownPolicy.enabled=false,uninstallHook.enabled=false,podDisruptionBudget.enabled=false")
-	g.Expect(names).NotTo(ContainElement(MatchRegexp("metrics|uninstall|TeardownPolicy/|PodDisruptionBudget/")))
+	names, _ = render(t, asArgoCD[0], asArgoCD[1], "--set=metrics.enabled=false,teardownPolicy.enabled=false,uninstallHook.enabled=false,podDisruptionBudget.enabled=false")
+	g.Expect(names).NotTo(ContainElement(MatchRegexp("metrics|belay-uninstall|TeardownPolicy/|PodDisruptionBudget/")))
 }
 
 func TestChartRefusesBadValues(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"belay.dev/belay/e2e/internal/chaos"
+	"belay.dev/belay/e2e/internal/programs"
 )
 
 func main() {
@@ -20,6 +21,7 @@ func main() {
 	flag.IntVar(&options.Operations, "operations", 2000, "least number of operations that the API server accepts")
 	flag.IntVar(&options.Kills, "kills", 50, "least number of replicas killed")
 	flag.IntVar(&options.APIServerRestarts, "restarts", 2, "number of restarts of the API server")
+	flag.BoolVar(&options.Released, "released", false, "test the release, commit "+programs.ReleasedCommit+", in place of the checkout")
 	limit := flag.Duration("limit", 30*time.Minute, "time after which the run is given up")
 	flag.Parse()
 	if err := run(options, *limit); err != nil {

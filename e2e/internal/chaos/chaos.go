@@ -1,5 +1,5 @@
 // Package chaos plays random operations against two replicas of Belay while it
-// kills them, restarts the API server and injects faults. Then it judges the
+// kills them, changes their policies and rights, restarts the API server and injects faults. Then it judges the
 // outcome from what it asked for and what the API server's watches showed.
 // It knows the documented rules and keys, and none of Belay's decisions.
 package chaos
@@ -24,6 +24,8 @@ type Options struct {
 	// Seed fixes the operations, faults and victims that are drawn, but not how they interleave.
 	Seed                                 uint64
 	Operations, Kills, APIServerRestarts int
+	// Race and Released choose the build of Belay. A run against the release leaves out the policies and fields that it lacks.
+	Race, Released bool
 	// Progress receives a line now and then.
 	Progress io.Writer
 }
@@ -44,7 +46,7 @@ func Run(ctx context.Context, options Options) (report *Report, err error) {
 		_, _ = fmt.Fprintf(options.Progress, "The logs and the history are in %s\n", p.Dir)
 		err = errors.Join(err, p.Stop())
 	}()
-	s, err := service.Start(ctx, p.Cluster, p.Dir, service.Options{Replicas: 2, Proxy: true, Flags: []string{"--log-level=debug"}})
+	s, err := service.Start(ctx, p.Cluster, p.Dir, service.Options{Replicas: 2, Proxy: true, Race: options.Race, Released: options.Released, Flags: []string{"--log-level=debug"}})
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +56,7 @@ func Run(ctx context.Context, options Options) (report *Report, err error) {
 		return nil, err
 	}
 	r.report.Duration = time.Since(began)
-	return r.report, nil
+	return r.report, s.DataRaces()
 }
 
 type run struct {
@@ -74,14 +76,14 @@ func (r *run) play(ctx context.Context) error {
 	defer background.Wait()
 	defer stop()
 
-	if err := applyPolicies(ctx, r.plane.Cluster); err != nil {
+	if err := applyPolicies(ctx, r.plane.Cluster, r.Released); err != nil {
 		return err
 	}
 	journal, err := startJournal(ctx, r.plane.Cluster, &background)
 	if err != nil {
 		return err
 	}
-	users, err := newUsers(ctx, r.plane.Cluster, r.random(1))
+	users, err := newUsers(ctx, r.plane.Cluster, r.random(1), r.Released)
 	if err != nil {
 		return err
 	}
@@ -89,8 +91,10 @@ func (r *run) play(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	admin := &admin{cluster: r.plane.Cluster, replicas: r.service.Replicas, random: r.random(4), released: r.Released, history: users.history, done: map[string]int{}}
 	background.Go(func() { killer.supervise(ctx) })
-	if err := r.storm(ctx, users, killer); err != nil {
+	background.Go(func() { admin.approve(ctx) })
+	if err := r.storm(ctx, users, admin, killer); err != nil {
 		return err
 	}
 
@@ -106,13 +110,14 @@ func (r *run) play(ctx context.Context) error {
 	return os.WriteFile(filepath.Join(r.plane.Dir, "history.log"), chronicle(users.history, journal.snapshot()), 0o644)
 }
 
-// storm runs the users, the killer and the faults together.
-func (r *run) storm(ctx context.Context, users *users, killer *killer) error {
+// storm runs the users, the admin, the killer and the faults together.
+func (r *run) storm(ctx context.Context, users *users, admin *admin, killer *killer) error {
 	storming, calm := context.WithCancel(ctx)
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	defer calm()
-	var usersErr error
+	var usersErr, adminErr error
+	workers.Go(func() { adminErr = admin.work(ctx, storming); calm() })
 	workers.Go(func() { usersErr = users.work(storming); calm() })
 	workers.Go(func() { r.report.Faults = injectFaults(storming, r.service.Proxy, r.random(3)) })
 
@@ -124,7 +129,7 @@ func (r *run) storm(ctx context.Context, users *users, killer *killer) error {
 		if err := killer.strike(storming, report); err != nil {
 			calm()
 			workers.Wait()
-			return errors.Join(usersErr, err)
+			return errors.Join(usersErr, adminErr, err)
 		}
 		if report.APIServerRestarts < r.APIServerRestarts && report.Kills*(r.APIServerRestarts+1) >= r.Kills*(report.APIServerRestarts+1) {
 			if err := r.plane.RestartAPIServer(ctx); err != nil {
@@ -136,8 +141,8 @@ func (r *run) storm(ctx context.Context, users *users, killer *killer) error {
 	}
 	calm()
 	workers.Wait()
-	r.report.Operations, r.report.Refused = users.done, users.refused
-	return usersErr
+	r.report.Operations, r.report.Refused, r.report.Upsets = users.done, users.refused, admin.done
+	return errors.Join(usersErr, adminErr)
 }
 
 // A prune takes 30 seconds after an election, and the collector backs off for as long as it was refused.
@@ -156,8 +161,10 @@ func (r *run) settle(ctx context.Context, users *users, journal *journal) (Verdi
 }
 
 func (r *run) inspect(ctx context.Context, users *users, journal *journal, final bool) (Verdict, error) {
-	if err := users.finalizeAll(ctx); err != nil {
-		return Verdict{}, err
+	for kind := range kinds {
+		if err := finalizeKind(ctx, users.cluster, kind); err != nil {
+			return Verdict{}, err
+		}
 	}
 	// Asking Belay is costly, and pointless while something is still going.
 	changes := journal.snapshot()

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -33,8 +36,13 @@ type ownerName struct {
 	since time.Time
 	// letGo says that some holder was deleted or retired, and orphaning that one was deleted with --cascade=orphan.
 	letGo, orphaning bool
-	// doomed is the revision at which the current holder's deletion began.
-	doomed int64
+	// doomed is the revision at which the current holder's deletion began, and doomedAt the time.
+	doomed   int64
+	doomedAt time.Time
+	// undefined says that the last holder went with its CRD, and retired that keepWhile was false for some holder.
+	undefined, retired bool
+	// firstAsked is when a user first deleted a holder of the name.
+	firstAsked time.Time
 }
 
 // judge finds what went wrong. Reported has the objects that Belay lists as orphans.
@@ -46,6 +54,7 @@ func judge(h *history, changes []change, reported map[ref]bool) Verdict {
 	for _, o := range c.objects {
 		c.judgeSurvivor(o, reported[o.ref])
 	}
+	c.judgeReleases()
 	for _, findings := range [][]string{c.Stuck, c.Unreported, c.Unstamped} {
 		slices.Sort(findings)
 	}
@@ -74,21 +83,31 @@ func (c *checker) replay(next change) {
 	}
 	c.marked[next.ref], c.labelled[next.ref] = marked, labelled
 
-	if next.ref.Kind != "Widget" && next.ref.Kind != "Gadget" {
+	if !next.ref.isOwner() {
 		return
 	}
 	name := c.owner(next.ref.String())
 	if begins {
-		name.doomed, name.orphaning = next.revision, name.orphaning || c.orphaning[next.UID]
+		name.doomed, name.doomedAt, name.orphaning = next.revision, next.at, name.orphaning || c.orphaning[next.UID]
+		name.undefined = !name.letGo && c.deleted[next.UID].IsZero() && c.losingDefinition(next.ref)
+		name.firstAsked = cmp.Or(name.firstAsked, c.deleted[next.UID])
 	}
+	name.undefined, name.retired = name.undefined && known, name.retired || next.Labels[labelRetired] != ""
 	wants := !next.gone && next.Labels[labelRetired] == "" && (next.DeletionTimestamp == nil || slices.Contains(next.Finalizers, slowFinalizer))
 	if wants != name.wants || next.gone {
 		name.since = next.at
 	}
 	name.current, name.wants, name.letGo = next, wants, name.letGo || !wants
 	if next.gone && known && slices.Contains(was.Finalizers, v1alpha1.FinalizerCascade) && !c.forced[next.UID] {
-		c.judgeRelease(name)
+		c.judgeLettingGo(name)
 	}
+}
+
+func (n *ownerName) uid() types.UID {
+	if n.current.ObjectMeta == nil {
+		return ""
+	}
+	return n.current.UID
 }
 
 func (c *checker) owner(mark string) *ownerName {
@@ -103,11 +122,22 @@ func (c *checker) inTerminatingNamespace(r ref) bool {
 	return ok && going(ns)
 }
 
+func (c *checker) losingDefinition(r ref) bool {
+	definition, ok := c.objects[ref{Kind: "CustomResourceDefinition", Name: kinds[r.Kind].GroupResource().String()}]
+	return ok && going(definition)
+}
+
 func (c *checker) judgeDeletion(was, deletion change) {
 	c.Deletions++
 	var objection string
 	switch {
-	case c.deleted[was.UID]:
+	case was.ref.Kind == "ConfigMap" && was.Labels[labelVault] != "":
+		if _, needed := c.objects[dependentOf(was.ref)]; needed {
+			objection = fmt.Sprintf("%s still needed it", dependentOf(was.ref))
+		}
+	case !c.deleted[was.UID].IsZero(), was.ref.Kind == "CustomResourceDefinition", c.losingDefinition(was.ref):
+	case releaseOf(was) != "", was.Labels["owner"] == "helm":
+		// A release is judged by how it ends up.
 	case c.inTerminatingNamespace(was.ref):
 		if dependent, ok := c.objects[ref{"Database", was.Namespace, "orders"}]; ok && was.ref.Kind == "Role" && len(dependent.Finalizers) > 0 {
 			objection = fmt.Sprintf("%s still needed it", dependent.ref)
@@ -125,6 +155,8 @@ func (c *checker) judgeDeletion(was, deletion change) {
 func (c *checker) objection(child change, now time.Time) string {
 	marks := marksOf(child)
 	switch {
+	case c.untouchable[child.ref]:
+		return "only a user who may not delete it asked for that"
 	case len(marks) == 0:
 		return "it has no mark"
 	case child.Annotations[v1alpha1.AnnotationKeep] == "true":
@@ -144,6 +176,12 @@ func (c *checker) objection(child change, now time.Time) string {
 		switch {
 		case name.orphaning:
 			return mark + " was deleted with --cascade=orphan"
+		case strings.HasPrefix(mark, team.Kind) && now.Sub(marked) > pendingGrace-raceWindow && child.Labels[v1alpha1.LabelOwnerPrefix+string(name.uid())] == "" && (!name.wants || now.Sub(name.since) < raceWindow):
+			// It has been pending for long enough.
+		case name.undefined:
+			return mark + " went with its CRD"
+		case name.current.ref.Kind == team.Kind && name.letGo && !name.retired && now.Sub(name.firstAsked) < delay:
+			return mark + " was deleted less than the delay ago"
 		case name.wants && (!name.letGo || now.Sub(name.since) > raceWindow || marked.After(name.since)):
 			return mark + " still wants it"
 		case !name.letGo:
@@ -159,8 +197,11 @@ func (c *checker) objection(child change, now time.Time) string {
 	return ""
 }
 
-// judgeRelease checks that Belay let an owner go only after it had dealt with the children that were bound before its deletion.
-func (c *checker) judgeRelease(name *ownerName) {
+// judgeLettingGo checks that Belay let an owner go only after it had dealt with the children that were bound before its deletion.
+func (c *checker) judgeLettingGo(name *ownerName) {
+	if kind := name.current.ref.Kind; kind == team.Kind || c.lapsed(kind, name.doomedAt, name.current.at) {
+		return
+	}
 	label := v1alpha1.LabelOwnerPrefix + string(name.current.UID)
 	for _, o := range c.objects {
 		if bound := c.labelled[o.ref][label]; bound != 0 && bound < name.doomed && !going(o) && !c.inTerminatingNamespace(o.ref) && !c.copies[o.ref] {

@@ -44,7 +44,7 @@ func (s *story) create(r ref, owners ...ref) {
 }
 
 func (s *story) ask(r ref, finalizers ...string) {
-	s.deleted[s.objects[r].UID] = true
+	s.deleted[s.objects[r].UID] = s.now
 	s.record(r, false, func(meta *metav1.ObjectMeta) {
 		meta.DeletionTimestamp, meta.Finalizers = &metav1.Time{Time: s.now}, append(meta.Finalizers, finalizers...)
 	})
@@ -71,6 +71,7 @@ func (s *story) wait() { s.now = s.now.Add(2 * raceWindow) }
 func TestTheCheckerTellsRightFromWrong(t *testing.T) {
 	owner, other, child, second := ref{"Widget", "n", "owner"}, ref{"Gadget", "", "other"}, ref{"Secret", "n", "child"}, ref{"Secret", "m", "second"}
 	ns, role, dependent := second.home(), ref{"Role", "m", heldRole}, ref{"Database", "m", "orders"}
+	definition, group, vault := ref{"CustomResourceDefinition", "", "widgets.example.com"}, ref{"Team", "", "blue"}, ref{"ConfigMap", "n", "vault"}
 	// Each story begins with the owner and its child.
 	for name, test := range map[string]struct {
 		play        func(*story)
@@ -120,6 +121,25 @@ func TestTheCheckerTellsRightFromWrong(t *testing.T) {
 			s.ask(ns)
 			s.remove(role, dependent, ns)
 		}, "Wrongful", "needed"},
+		"a patcher's victim": {func(s *story) { s.untouchable[child] = true; s.ask(owner); s.remove(child, owner) }, "Wrongful", "may not delete"},
+		"a CRD's removal": {func(s *story) {
+			s.create(definition)
+			s.ask(definition)
+			s.forced[s.objects[owner].UID] = true
+			s.remove(owner, child, definition)
+		}, "Wrongful", "with its CRD"},
+		"a delay that is kept":   {play: func(s *story) { s.create(group); s.create(second, group); s.force(group); s.wait(); s.remove(second) }},
+		"a delay that is cut":    {func(s *story) { s.create(group); s.create(second, group); s.force(group); s.remove(second) }, "Wrongful", "delay"},
+		"a grace that is over":   {play: func(s *story) { s.create(second, group); s.wait(); s.wait(); s.remove(second) }},
+		"a grace that is cut":    {func(s *story) { s.create(second, group); s.remove(second) }, "Wrongful", "never existed"},
+		"a lost deferred delete": {func(s *story) { s.create(vault); s.releases[vault] = helmUninstalled }, "Stuck", "uninstalled"},
+		"a reinstalled release":  {func(s *story) { s.create(vault); s.releases[vault] = helmInstalled }, "Wrongful", "is installed"},
+		"a protected object": {func(s *story) {
+			s.create(vault)
+			s.record(vault, false, func(meta *metav1.ObjectMeta) { meta.Labels[labelVault] = "true" })
+			s.create(dependentOf(vault))
+			s.force(vault)
+		}, "Wrongful", "still needed"},
 		"a stuck namespace": {func(s *story) { s.create(ns); s.ask(ns) }, "Stuck", "Namespace/m"},
 		"a silent orphan":   {func(s *story) { s.force(owner) }, "Unreported", "Secret/n/child"},
 		"a hasty release":   {func(s *story) { s.ask(owner); s.remove(owner, child) }, "Abandoned", "Secret/n/child"},

@@ -50,15 +50,22 @@ func emptyList(kind string) *metav1.PartialObjectMetadataList {
 
 func listAll(ctx context.Context, c *cluster.Cluster) (objects []change, _ error) {
 	for kind := range kinds {
-		list := emptyList(kind)
-		if err := c.Client.List(ctx, list); err != nil {
+		some, err := listKind(ctx, c, kind)
+		if err != nil {
 			return nil, err
 		}
-		for i := range list.Items {
-			objects = append(objects, newChange(kind, &list.Items[i].ObjectMeta, false))
-		}
+		objects = append(objects, some...)
 	}
 	return objects, nil
+}
+
+func listKind(ctx context.Context, c *cluster.Cluster, kind string) (objects []change, _ error) {
+	list := emptyList(kind)
+	err := c.Client.List(ctx, list)
+	for i := range list.Items {
+		objects = append(objects, newChange(kind, &list.Items[i].ObjectMeta, false))
+	}
+	return objects, err
 }
 
 func startJournal(ctx context.Context, c *cluster.Cluster, background *sync.WaitGroup) (*journal, error) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -43,6 +44,15 @@ var operations = []operation{
 	{"delete a child", 5, withChildren((*users).deleteChild)},
 	{"delete a namespace", 2, (*users).deleteNamespace},
 	{"clear a finalizer", 15, (*users).finalize},
+	{"patch as a user who may not delete", 12, withOwners((*users).tamper)},
+}
+
+// unreleasedOperations need policies that the release lacks.
+var unreleasedOperations = []operation{
+	{"install a Helm release", 2, (*users).installRelease},
+	{"uninstall a Helm release", 2, (*users).uninstallRelease},
+	{"delete a protected object", 3, (*users).createVault},
+	{"delete an object that is no longer protected", 2, (*users).deleteVault},
 }
 
 func withOwners(draw func(*users) (ref, request)) func(*users) (ref, request) {
@@ -71,12 +81,16 @@ func (u *users) sometimesSlow(r ref, obj client.Object, percent int) client.Obje
 	return obj
 }
 
+func (u *users) ownerKind() string {
+	return oneOf(u.random, append(ownerKinds(u.released), cluster.Widget)...).Kind
+}
+
 // createOwner makes some Widgets children too, which gives chains, and some pairs owners of each other.
 func (u *users) createOwner() (ref, request) {
-	r := u.newRef(oneOf(u.random, "Widget", "Widget", "Gadget"))
+	r := u.newRef(u.ownerKind())
 	obj := r.object()
 	switch {
-	case r.Kind == "Gadget" || len(u.owners) == 0:
+	case r.Kind != "Widget" || len(u.owners) == 0:
 	case u.chance(25):
 		obj = r.object(u.someOwner())
 	case u.chance(10):
@@ -113,7 +127,7 @@ func (u *users) createChild() (ref, request) {
 }
 
 func (u *users) createPending() (ref, request) {
-	r, owner := u.newRef("Secret"), u.newRef("Widget")
+	r, owner := u.newRef("Secret"), u.newRef(u.ownerKind())
 	u.children, u.departed = append(u.children, r), append(u.departed, owner)
 	return r, u.create(r.object(owner))
 }

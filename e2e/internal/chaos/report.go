@@ -31,8 +31,8 @@ type Report struct {
 	Verdict
 	Seed     uint64
 	Duration time.Duration
-	// Operations counts those that the API server accepted, and Faults those that struck, by name.
-	Operations, Faults map[string]int
+	// Operations counts those that the API server accepted, Upsets the admin's changes and Faults those that struck, by name.
+	Operations, Upsets, Faults map[string]int
 	// Refused counts the operations that came to nothing, mostly because their object had gone.
 	Refused                               int
 	Kills, LeaderKills, APIServerRestarts int
@@ -69,6 +69,7 @@ func (r *Report) String() string {
 	}
 	text = fmt.Appendf(text, "Seed %d, %s\n", r.Seed, r.Duration.Round(time.Second))
 	tally(r.Operations, fmt.Sprintf("operations (%d more came to nothing)", r.Refused))
+	tally(r.Upsets, "changes by the admin")
 	tally(r.Faults, "faults")
 	line(r.Kills, "replicas killed, %d of them leaders (%d more ended by themselves)", r.LeaderKills, r.Exits)
 	line(r.APIServerRestarts, "restarts of the API server")

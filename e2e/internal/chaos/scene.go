@@ -1,8 +1,6 @@
 package chaos
 
 import (
-	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -11,9 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -30,14 +26,16 @@ const (
 
 // kinds has every kind that a run touches.
 var kinds = map[string]schema.GroupVersionResource{
-	"Widget":         {Group: "example.com", Version: "v1", Resource: "widgets"},
-	"Gadget":         {Group: "example.com", Version: "v1", Resource: "gadgets"},
-	"Database":       {Group: "example.com", Version: "v1", Resource: "databases"},
-	"Secret":         {Version: "v1", Resource: "secrets"},
-	"ConfigMap":      {Version: "v1", Resource: "configmaps"},
-	"ServiceAccount": {Version: "v1", Resource: "serviceaccounts"},
-	"Namespace":      {Version: "v1", Resource: "namespaces"},
-	"Role":           {Group: rbacv1.GroupName, Version: "v1", Resource: "roles"},
+	"Widget":                   {Group: "example.com", Version: "v1", Resource: "widgets"},
+	"Gadget":                   {Group: "example.com", Version: "v1", Resource: "gadgets"},
+	"Team":                     {Group: "example.com", Version: "v1", Resource: "teams"},
+	"CustomResourceDefinition": {Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
+	"Database":                 {Group: "example.com", Version: "v1", Resource: "databases"},
+	"Secret":                   {Version: "v1", Resource: "secrets"},
+	"ConfigMap":                {Version: "v1", Resource: "configmaps"},
+	"ServiceAccount":           {Version: "v1", Resource: "serviceaccounts"},
+	"Namespace":                {Version: "v1", Resource: "namespaces"},
+	"Role":                     {Group: rbacv1.GroupName, Version: "v1", Resource: "roles"},
 }
 
 // ref names an object.
@@ -48,6 +46,8 @@ func (r ref) String() string {
 	kind := schema.GroupKind{Group: kinds[r.Kind].Group, Kind: r.Kind}.String()
 	return strings.Join(slices.DeleteFunc([]string{kind, r.Namespace, r.Name}, func(s string) bool { return s == "" }), "/")
 }
+
+func (r ref) isOwner() bool { return r.Kind == "Widget" || r.Kind == "Gadget" || r.Kind == "Team" }
 
 func (r ref) home() ref { return ref{Kind: "Namespace", Name: r.Namespace} }
 
@@ -81,25 +81,4 @@ func marksOf(obj metav1.Object) (marks []string) {
 	}
 	slices.Sort(marks)
 	return marks
-}
-
-func applyPolicies(ctx context.Context, c *cluster.Cluster) error {
-	namespaces := &metav1.LabelSelector{MatchLabels: map[string]string{labelRun: "true"}}
-	policies := []client.Object{&v1alpha1.TeardownPolicy{ObjectMeta: metav1.ObjectMeta{Name: "chaos"}, Spec: v1alpha1.TeardownPolicySpec{NamespaceSelector: namespaces}}}
-	for _, owner := range []cluster.CustomKind{cluster.Widget, cluster.Gadget} {
-		policies = append(policies, &v1alpha1.OwnershipPolicy{ObjectMeta: metav1.ObjectMeta{Name: owner.Resource()}, Spec: v1alpha1.OwnershipPolicySpec{
-			Owner: v1alpha1.Owner{Group: owner.Group, Kind: owner.Kind, NamespaceSelector: &metav1.LabelSelector{}},
-			Children: v1alpha1.Children{NamespaceSelector: namespaces, Kinds: []v1alpha1.Kind{
-				{Kind: "Secret"}, {Kind: "ConfigMap"}, {Kind: "ServiceAccount"}, {Kind: "Namespace"}, cluster.Widget.PolicyKind(),
-			}},
-			KeepWhile:  fmt.Sprintf("!has(owner.metadata.labels) || !(%q in owner.metadata.labels)", labelRetired),
-			PruneLimit: new(int32(1_000_000)),
-		}})
-	}
-	for _, policy := range policies {
-		if err := c.ApplyPolicy(ctx, policy); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -30,16 +30,19 @@ const (
 // users draws operations and sends them, one at a time, straight to the API
 // server. What it draws depends on the seed alone, never on an answer.
 type users struct {
-	cluster *cluster.Cluster
-	random  *rand.Rand
-	history *history
+	cluster, patcher *cluster.Cluster
+	released         bool
+	random           *rand.Rand
+	history          *history
 
 	// The first namespaces last the whole run. Tenants come and go.
 	lasting, tenants []string
 	owners, children []ref
 	// departed has owners' names that may be used again, and slow the objects with slowFinalizer.
 	departed, slow []ref
-	serial         int
+	// installed and uninstalled name Helm releases.
+	installed, uninstalled, vaults []ref
+	serial                         int
 
 	accepted atomic.Int64
 	done     map[string]int
@@ -49,19 +52,24 @@ type users struct {
 // request sends an operation that was drawn.
 type request func(context.Context) error
 
-func newUsers(ctx context.Context, c *cluster.Cluster, random *rand.Rand) (*users, error) {
-	u := &users{cluster: c, random: random, history: newHistory(), lasting: []string{"north", "south", "west"}, done: map[string]int{}}
+func newUsers(ctx context.Context, c *cluster.Cluster, random *rand.Rand, released bool) (_ *users, err error) {
+	u := &users{cluster: c, released: released, random: random, history: newHistory(), lasting: []string{"north", "south", "west"}, done: map[string]int{}}
 	for _, name := range u.lasting {
 		if _, err := c.CreateNamespace(ctx, name, map[string]string{labelRun: "true"}); err != nil {
 			return nil, err
 		}
 	}
-	return u, nil
+	u.patcher, err = newPatcher(ctx, c, u.lasting[0])
+	return u, err
 }
 
 func (u *users) work(ctx context.Context) error {
 	var deck []operation
-	for _, op := range operations {
+	all := operations
+	if !u.released {
+		all = slices.Concat(operations, unreleasedOperations)
+	}
+	for _, op := range all {
 		deck = append(deck, slices.Repeat([]operation{op}, op.weight)...)
 	}
 	tick := time.NewTicker(operationEvery)
@@ -78,7 +86,7 @@ func (u *users) work(ctx context.Context) error {
 		bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 		err := send(bounded)
 		cancel()
-		u.history.log = append(u.history.log, entry{sent, fmt.Sprintf("asked: %s %s: error %v", op.name, subject, err)})
+		u.history.note(sent, "asked: %s %s: error %v", op.name, subject, err)
 		if err == nil {
 			refusals = 0
 			u.done[op.name]++
@@ -104,9 +112,16 @@ func (u *users) chance(percent int) bool { return u.random.IntN(100) < percent }
 func (u *users) newRef(kind string) ref {
 	u.serial++
 	r := ref{Kind: kind, Name: fmt.Sprintf("%s-%05d", strings.ToLower(kind), u.serial)}
-	if kind != "Gadget" && kind != "Namespace" {
+	if kind != "Gadget" && kind != "Team" && kind != "Namespace" {
 		r.Namespace = oneOf(u.random, slices.Concat(u.lasting, u.lasting, u.tenants)...)
 	}
+	return r
+}
+
+// newLasting names an object in a namespace that is never deleted.
+func (u *users) newLasting(kind string) ref {
+	r := u.newRef(kind)
+	r.Namespace = oneOf(u.random, u.lasting...)
 	return r
 }
 
@@ -136,13 +151,17 @@ func (u *users) create(objs ...client.Object) request {
 	}
 }
 
+func metadataPatch(metadata string) client.Patch {
+	return client.RawPatch(types.MergePatchType, []byte(`{"metadata":`+metadata+`}`))
+}
+
 // set patches a label or an annotation, and removes it if the value is empty.
 func (u *users) set(r ref, field, key, value string) request {
 	text := "null"
 	if value != "" {
 		text = strconv.Quote(value)
 	}
-	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{%q:{%q:%s}}}`, field, key, text))
+	patch := metadataPatch(fmt.Sprintf(`{%q:{%q:%s}}`, field, key, text))
 	return func(ctx context.Context) error { return u.cluster.Client.Patch(ctx, r.object(), patch) }
 }
 
@@ -155,9 +174,9 @@ func (u *users) remove(ctx context.Context, r ref, propagation metav1.DeletionPr
 		if live.DeletionTimestamp != nil {
 			return nil, apierrors.NewBadRequest("it is already being deleted")
 		}
-		u.history.deleted[live.UID], u.history.orphaning[live.UID] = true, propagation == metav1.DeletePropagationOrphan
+		u.history.deleted[live.UID], u.history.orphaning[live.UID] = time.Now(), propagation == metav1.DeletePropagationOrphan
 		err = u.cluster.Client.Delete(ctx, r.object(), client.PropagationPolicy(propagation), client.Preconditions{UID: &live.UID, ResourceVersion: &live.ResourceVersion})
-		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 			delete(u.history.deleted, live.UID)
 			delete(u.history.orphaning, live.UID)
 		}
@@ -174,16 +193,16 @@ func (u *users) force(ctx context.Context, r ref) (*metav1.PartialObjectMetadata
 		return nil, err
 	}
 	u.history.forced[live.UID] = true
-	return live, client.IgnoreNotFound(u.cluster.Client.Patch(ctx, r.object(), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
+	return live, client.IgnoreNotFound(u.cluster.Client.Patch(ctx, r.object(), metadataPatch(`{"finalizers":null}`)))
 }
 
-// finalizeAll clears slowFinalizer from whatever is being deleted, as operators do in the end.
-func (u *users) finalizeAll(ctx context.Context) error {
-	objects, err := listAll(ctx, u.cluster)
+// finalizeKind clears slowFinalizer from the objects of a kind that are being deleted, as operators do in the end.
+func finalizeKind(ctx context.Context, c *cluster.Cluster, kind string) error {
+	objects, err := listKind(ctx, c, kind)
 	for _, o := range objects {
 		if o.DeletionTimestamp != nil && slices.Contains(o.Finalizers, slowFinalizer) {
-			err = errors.Join(err, u.cluster.RemoveFinalizer(ctx, o.ref.object(), slowFinalizer))
+			err = errors.Join(err, c.RemoveFinalizer(ctx, o.ref.object(), slowFinalizer))
 		}
 	}
-	return err
+	return client.IgnoreNotFound(err)
 }

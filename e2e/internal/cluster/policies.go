@@ -41,7 +41,7 @@ func (c *Cluster) GrantFor(ctx context.Context, policy client.Object) error {
 	if err != nil || len(rules) == 0 {
 		return err
 	}
-	_, err = c.Grant(ctx, grantName(policy), rules...)
+	_, err = c.Grant(ctx, GrantName(policy), rules...)
 	return err
 }
 
@@ -53,10 +53,11 @@ func (c *Cluster) RemovePolicy(ctx context.Context, policy client.Object) error 
 	if err := c.AwaitGone(ctx, policy); err != nil {
 		return err
 	}
-	return client.IgnoreNotFound(c.Client.Delete(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: grantName(policy)}}))
+	return client.IgnoreNotFound(c.Client.Delete(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: GrantName(policy)}}))
 }
 
-func grantName(policy client.Object) string {
+// GrantName is the name of the ClusterRole that GrantFor makes for a policy.
+func GrantName(policy client.Object) string {
 	gvk, _ := apiutil.GVKForObject(policy, Scheme)
 	kind := strings.ToLower(strings.TrimSuffix(gvk.Kind, "Policy"))
 	return strings.Join([]string{"belay-e2e", kind, policy.GetName()}, ":")

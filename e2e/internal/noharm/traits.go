@@ -49,6 +49,10 @@ var traits = []trait{
 	{name: "a rule that refuses updates of a child", target: theOwners, needsTimeout: true, freezesChild: true, build: frozenChild(byPolicy)},
 	{name: "a dead webhook on updates of a child", target: theOwners, needsTimeout: true, freezesChild: true, build: frozenChild(byWebhook)},
 	{name: "a child that can't be converted", target: theOwners, needsTimeout: true, freezesChild: true, build: unconvertibleChild},
+	{name: "a Helm uninstall", target: theNamespace, unreleased: true, build: helmRelease("working", true)},
+	{name: "a Helm uninstall whose operator is dead", target: theOwners, needsTimeout: true, unreleased: true, build: helmRelease("dead", false)},
+	{name: "a protected Secret", target: theNamespace, unreleased: true, build: protectedSecret("needed", true)},
+	{name: "a protected Secret whose dependent never goes", target: theNamespace, needsTimeout: true, unreleased: true, build: protectedSecret("needed-for-good", false)},
 }
 
 // statefulSet's claims are its children by their names. Each waits for its Pod, which goes only after the StatefulSet.

@@ -107,12 +107,12 @@ func (p *pass) onlyRecordsFailed(err error) bool {
 func (p *pass) tick(permit permit) {
 	unfinished := !p.plan.Done() || p.blind != nil || p.failing
 	running := !p.plan.Deadline.IsZero() || permit == paused || unfinished && (p.gone || len(p.owner.OtherFinalizers()) == 0 || len(p.plan.Now) > 0)
-	if p.blind != nil {
-		p.addPolicies(blindPolicies(p.view, p.owner))
-	}
-	p.timeout = p.view.Set.CascadeTimeout(p.owner.Kind, p.policies)
+	// A policy whose children can't be listed counts only for as long as that lasts.
+	blind := blindPolicies(p.view, p.owner)
+	p.timeout = p.view.Set.CascadeTimeout(p.owner.Kind, slices.Concat(p.policies, blind))
 	if p.wait.tick(running, p.plan.Started, p.now); permit != settling && p.wait.over(p.timeout, p.now) && p.tried == nil {
 		p.tried = map[types.UID]bool{}
+		p.addPolicies(blind)
 	}
 }
 

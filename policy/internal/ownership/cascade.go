@@ -88,6 +88,12 @@ func (s *Set) Cascade(owner *object.Object, children []*object.Object, c object.
 				step.Wave = WaveFirst
 			}
 			ordered = append(ordered, step)
+		case child.Terminating() && slices.ContainsFunc(d.Claims, func(claim Claim) bool {
+			return claim.UID == owner.UID && claim.State == Orphaned && !claim.Final && !claim.Undefined
+		}):
+			// A child that was going when its owner was let go has no record of that, but later waves still wait for it.
+			step.Decision.Action = Await
+			ordered = append(ordered, step)
 		case slices.Contains(d.Deferred, owner.UID):
 			out.Deferred = append(out.Deferred, step)
 		case rewrite && d.Spared && step.Wave == WaveContainers:
