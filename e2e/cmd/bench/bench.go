@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -60,7 +64,7 @@ func (b *bench) prepare(ctx context.Context, m measure) error {
 	if m.crds > 0 {
 		crds := make([]*apiextensionsv1.CustomResourceDefinition, b.size(m.crds))
 		for i := range crds {
-			crds[i] = cluster.CustomKind{Group: fmt.Sprintf("group%d.example.com", i%10), Kind: fmt.Sprintf("Extra%dThing", i)}.CRD()
+			crds[i] = extraKind(i).CRD()
 		}
 		if err := b.InstallCRDs(ctx, crds...); err != nil {
 			return err
@@ -75,6 +79,10 @@ func (b *bench) prepare(ctx context.Context, m measure) error {
 	}
 	b.bare, err = metadata.NewForConfig(account.Config)
 	return err
+}
+
+func extraKind(i int) cluster.CustomKind {
+	return cluster.CustomKind{Group: fmt.Sprintf("group%d.example.com", i%10), Kind: fmt.Sprintf("Extra%dThing", i)}
 }
 
 // install prepares one replica with the default settings, leader election among them.
@@ -188,4 +196,15 @@ func inOrder(ctx context.Context, steps ...step) error {
 // repeat takes the steps once for each run.
 func (b *bench) repeat(ctx context.Context, steps ...step) error {
 	return inOrder(ctx, slices.Repeat(steps, b.runs)...)
+}
+
+// command runs a program as the admin, and drops its output.
+func (b *bench) command(ctx context.Context, path string, args ...string) (*exec.Cmd, error) {
+	var complaints strings.Builder
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "KUBECONFIG="+b.Kubeconfig, "KUBECACHEDIR="+filepath.Join(b.Dir, "cache")), &complaints
+	if err := cmd.Run(); err != nil {
+		return nil, fmt.Errorf("%s %s: %w: %s", filepath.Base(path), args[0], err, &complaints)
+	}
+	return cmd, nil
 }

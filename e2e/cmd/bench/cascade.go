@@ -8,34 +8,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 const homes, thousand = 100, 1000
-
-// cost is what each run of one way to remove children took: seconds, and CPU seconds.
-type cost struct{ time, belay, apiServer series }
-
-// charge runs work, which returns its own time, and adds what the processes spent on it.
-func (b *bench) charge(ctx context.Context, c *cost, work func() (float64, error)) error {
-	var seconds float64
-	timed := func() (err error) { seconds, err = work(); return err }
-	apiServer, err := cpuDuring(b.APIServerPID(), func() error {
-		if !b.belay.Replicas[0].Running() {
-			return timed()
-		}
-		belay, err := cpuDuring(b.pid(), timed)
-		c.belay.add(belay.Seconds())
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	c.time.add(seconds)
-	c.apiServer.add(apiServer.Seconds())
-	return b.noSecrets(ctx)
-}
 
 // byBelay times a cascade from the owners' deletion until they have gone, which is after their children.
 func (b *bench) byBelay(c *cost, owners, each int) step {
@@ -45,27 +23,41 @@ func (b *bench) byBelay(c *cost, owners, each int) step {
 			return err
 		}
 		return b.profiled(ctx, fmt.Sprintf("cascade-%dx%d-%d-finalizers", owners, each, len(f.children[0].Finalizers)), func() error {
-			return b.charge(ctx, c, func() (float64, error) { return b.deleteAll(ctx, gadgets, f.owners) })
+			return b.chargeRemoval(ctx, c, func() (float64, error) { return b.deleteAll(ctx, gadgets, f.owners) })
 		})
 	}
 }
 
-// byHand has Belay stamp a family, takes Belay away, and times the removal of the children alone.
-func (b *bench) byHand(c *cost, remove func(context.Context, *family) error) step {
+// byHand has Belay stamp a family, takes Belay away, and times the family's removal.
+func (b *bench) byHand(c *cost, owners, each int, remove func(context.Context, *family) error) step {
 	return func(ctx context.Context) error {
-		f, err := b.createFamily(ctx, 1, b.size(thousand), false)
+		f, err := b.createFamily(ctx, owners, each, false)
 		if err != nil {
 			return err
 		}
 		return inOrder(ctx, b.off, b.quiet, func(ctx context.Context) error {
-			return b.charge(ctx, c, func() (float64, error) {
-				began := time.Now()
-				err := remove(ctx, f)
-				return time.Since(began).Seconds(), err
-			})
+			return b.chargeRemoval(ctx, c, func() (float64, error) { return timed(func() error { return remove(ctx, f) }) })
 		}, b.on)
 	}
 }
+
+// byBareClient makes the writes that a cascade can't do without: the user's deletes, the children's, and one for each owner's finalizer.
+func (b *bench) byBareClient(ctx context.Context, f *family) error {
+	if err := inParallel(ctx, len(f.owners), func(ctx context.Context, i int) error {
+		return b.meta.Resource(gadgets).Delete(ctx, f.owners[i], metav1.DeleteOptions{})
+	}); err != nil {
+		return err
+	}
+	if err := b.byName(ctx, f); err != nil {
+		return err
+	}
+	return inParallel(ctx, len(f.owners), func(ctx context.Context, i int) error {
+		_, err := b.bare.Resource(gadgets).Patch(ctx, f.owners[i], types.MergePatchType, noFinalizers, metav1.PatchOptions{})
+		return client.IgnoreNotFound(err)
+	})
+}
+
+var noFinalizers = []byte(`{"metadata":{"finalizers":null}}`)
 
 // byName makes Belay's writes with Belay's credentials, and knows the children beforehand.
 func (b *bench) byName(ctx context.Context, f *family) error {
@@ -101,7 +93,7 @@ func (b *bench) byCollector(c *cost) step {
 		if err != nil {
 			return err
 		}
-		return b.charge(ctx, c, func() (float64, error) {
+		return b.chargeRemoval(ctx, c, func() (float64, error) {
 			began := time.Now()
 			err := b.meta.Resource(gadgets).Delete(ctx, f.owners[0], metav1.DeleteOptions{})
 			for err == nil && b.noSecrets(ctx) != nil {
@@ -132,17 +124,15 @@ func (b *bench) cascade(ctx context.Context, r *report) error {
 	}
 	var belay, bare, belayNone, bareNone, collection, collector cost
 	err := b.repeat(ctx,
-		b.setChildFinalizer(p, v1alpha1.ChildFinalizerObserve), b.byBelay(&belay, 1, b.size(thousand)), b.byHand(&bare, b.byName),
-		b.setChildFinalizer(p, v1alpha1.ChildFinalizerNone), b.byBelay(&belayNone, 1, b.size(thousand)), b.byHand(&bareNone, b.byName),
-		b.byHand(&collection, b.byCollection),
+		b.setChildFinalizer(p, v1alpha1.ChildFinalizerObserve), b.byBelay(&belay, 1, b.size(thousand)), b.byHand(&bare, 1, b.size(thousand), b.byBareClient),
+		b.setChildFinalizer(p, v1alpha1.ChildFinalizerNone), b.byBelay(&belayNone, 1, b.size(thousand)), b.byHand(&bareNone, 1, b.size(thousand), b.byBareClient),
+		b.byHand(&collection, 1, b.size(thousand), b.byCollection),
 		b.off, b.byCollector(&collector), b.on,
 	)
-	r.figure("Belay", belay.time, "s", target{})
-	r.figure("  its CPU", belay.belay, "s", target{})
-	r.figure("  the API server's CPU", belay.apiServer, "s", target{})
-	r.figure("Bare client: patch and delete", bare.time, "s", target{})
-	r.figure("  the API server's CPU", bare.apiServer, "s", target{})
-	r.ratio("Belay / bare client", belay.time, bare.time, atMost(1.25))
+	r.cost("Belay", belay)
+	r.cost("Bare client: patch and delete", bare)
+	r.ratio("Belay / bare client", belay.time, bare.time, atMost(1.15))
+	r.ratio("  in the API server's CPU", belay.apiServer, bare.apiServer, atMost(1.15))
 	r.ratio("Default collector / Belay", b.collected, belay.time, atLeast(15))
 	r.figure("Belay, childFinalizer: None", belayNone.time, "s", target{})
 	r.figure("Bare client: delete", bareNone.time, "s", target{})

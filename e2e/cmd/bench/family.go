@@ -51,7 +51,7 @@ func secret(namespace, name string) *corev1.Secret {
 
 func child(namespace, name, owner string) *corev1.Secret {
 	s := secret(namespace, name)
-	s.Annotations = map[string]string{v1alpha1.AnnotationOwner: cluster.Gadget.GVK().GroupKind().String() + "/" + owner}
+	s.Annotations = map[string]string{v1alpha1.AnnotationOwner: markOf(owner)}
 	return s
 }
 
@@ -101,18 +101,23 @@ func (b *bench) createFamily(ctx context.Context, owners, each int, native bool)
 	if native {
 		return f, b.quiet(ctx)
 	}
-	if err := inParallel(ctx, owners, func(ctx context.Context, i int) error {
+	return f, b.awaitOwning(ctx, f.owners)
+}
+
+// awaitOwning waits until the Gadgets have Belay's finalizer, and all is quiet.
+func (b *bench) awaitOwning(ctx context.Context, owners []string) error {
+	if err := inParallel(ctx, len(owners), func(ctx context.Context, i int) error {
 		return cluster.Await(ctx, func(ctx context.Context) error {
-			owner, err := b.meta.Resource(gadgets).Get(ctx, f.owners[i], metav1.GetOptions{})
+			owner, err := b.meta.Resource(gadgets).Get(ctx, owners[i], metav1.GetOptions{})
 			if err == nil && !slices.Contains(owner.Finalizers, v1alpha1.FinalizerCascade) {
 				return fmt.Errorf("owner %s has no finalizer", owner.Name)
 			}
 			return err
 		})
 	}); err != nil {
-		return nil, err
+		return err
 	}
-	return f, b.quiet(ctx)
+	return b.quiet(ctx)
 }
 
 // deleteAll deletes cluster-scoped objects, and returns the seconds until a watch has seen the last one go.

@@ -1,6 +1,6 @@
 // Command bench measures Belay on local control planes. Each measure runs its
 // subject and its baselines in turn, checks that the work was really done, and
-// prints medians with their range. It needs Linux, and a machine with nothing else to do.
+// prints medians with an interval. It needs Linux, and a machine with nothing else to do.
 package main
 
 import (
@@ -35,12 +35,18 @@ type measure struct {
 var measures = []measure{
 	{name: "collector", about: "the garbage collector at its default rate limit", run: (*bench).collector, idle: true},
 	{name: "teardown", about: "one namespace: with no dependent, and with a slow one", run: (*bench).teardown, idle: true},
+	{name: "held", about: "requests for 50 held namespaces at rest", run: (*bench).held, idle: true},
 	{name: "requests", about: "API requests of cascades, of admissions and at rest", run: (*bench).requests, untimed: true},
-	{name: "memory", about: "resident memory: idle, beside unrelated Secrets, with 50,000 children", run: (*bench).memory, untimed: true},
+	{name: "memory", about: "anonymous memory: idle, beside unrelated Secrets, with 100,000 children; admission while a policy changes", run: (*bench).memory},
 	{name: "cascade", about: "1,000 children: Belay, a bare client, the unthrottled collector, collection deletes", run: (*bench).cascade, unthrottled: true},
 	{name: "admission", about: "stamping against a fixed patch: CPU, and latency through the API server", run: (*bench).admission},
 	{name: "unrelated", about: "writes that don't concern Belay, with 50 policies", run: (*bench).unrelated},
-	{name: "scale", about: "10,000 children, 1,000 owners, and what others see meanwhile", run: (*bench).scale},
+	{name: "scale", about: "10,000 children, and 1,000 owners of 10, against a bare client", run: (*bench).scale},
+	{name: "fairness", about: "what others see during a cascade of 10,000", run: (*bench).fairness},
+	{name: "shapes", about: "shared children, slow children and chains, at two sizes", run: (*bench).shapes},
+	{name: "protection", about: "a delete that a ProtectionPolicy allows, with 10,000 dependents", run: (*bench).protection},
+	{name: "uninstall", about: "helm uninstall under teardown-helm.yaml", run: (*bench).uninstall},
+	{name: "scan", about: "belay scan with 200 CRDs and 50,000 objects", run: (*bench).scan, crds: scannedCRDs},
 	{name: "namespaces", about: "200 namespaces at once, with 100 CRDs", run: (*bench).namespaces, crds: 100, unthrottled: true},
 }
 
@@ -102,7 +108,7 @@ func (s *settings) run(ctx context.Context, names []string) error {
 	if err := buildRelease(ctx); err != nil {
 		return err
 	}
-	fmt.Printf("%s, %d cores, %s. Each figure is a median, with the range and number of its runs.\n", processor(), runtime.NumCPU(), runtime.Version())
+	fmt.Printf("%s, %d cores, %s. Each figure is a median, with its 90%% interval and the number of its runs.\n", processor(), runtime.NumCPU(), runtime.Version())
 	if s.shrink > 1 {
 		fmt.Printf("A trial: every workload is 1/%d of its stated size.\n", s.shrink)
 	}

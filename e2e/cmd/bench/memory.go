@@ -17,7 +17,11 @@ import (
 // restFor is how long Belay is left alone before its memory is read.
 const restFor = 3 * time.Second
 
+// memoryLimit is the container's limit, in MiB, that the measure stands for. The chart derives GOMEMLIMIT from it in the same way.
+const memoryLimit = 256
+
 func (b *bench) memory(ctx context.Context, r *report) error {
+	b.belay.Replicas[0].Env = append(b.belay.Replicas[0].Env, fmt.Sprintf("GOMEMLIMIT=%dMiB", memoryLimit*9/10))
 	p := ownership()
 	if err := b.setUp(ctx, b.size(homes), p); err != nil {
 		return err
@@ -35,29 +39,58 @@ func (b *bench) memory(ctx context.Context, r *report) error {
 	restarts := func(into *footprint, name string) step {
 		return func(ctx context.Context) error { return b.repeat(ctx, b.belay.Stop, b.on, read(into, name)) }
 	}
-	var idle, written, beside, admitted, children footprint
+	var idle, beside, admitted, children footprint
+	var f *family
+	var calm, changing latencies
 	err := inOrder(ctx,
 		restarts(&idle, "idle"),
-		b.createUnrelated, read(&written, "unrelated-written"), restarts(&beside, "unrelated"), b.deleteUnrelated,
-		func(ctx context.Context) error {
-			f, err := b.createFamily(ctx, b.size(500), 100, false)
-			if err != nil {
+		b.createUnrelated, restarts(&beside, "unrelated"), b.deleteUnrelated,
+		func(ctx context.Context) (err error) {
+			if f, err = b.createFamily(ctx, b.size(thousand), 100, false); err != nil {
 				return err
 			}
 			return b.awaitBound(ctx, p, len(f.children))
 		},
 		read(&admitted, "children-admitted"), restarts(&children, "children"),
+		func(ctx context.Context) error {
+			return b.repeat(ctx, b.quiet, b.admitWhile(f, &calm, nil), b.admitWhile(f, &changing, p))
+		},
 	)
-	r.figure("Idle", idle.resident, "MiB", atMost(45))
-	r.figure("  of which anonymous", idle.anonymous, "MiB", target{})
-	r.figure("Peak, started beside 100 MB of unrelated Secrets", beside.peak, "MiB", atMost(64))
-	r.figure("  anonymous, afterwards", beside.anonymous, "MiB", target{})
-	r.figure("Peak, while they are written", written.peak, "MiB", atMost(64))
-	r.figure("Started with 50,000 children", children.resident, "MiB", atMost(200))
-	r.figure("  of which anonymous", children.anonymous, "MiB", target{})
-	r.figure("  peak", children.peak, "MiB", atMost(200))
-	r.figure("Peak, while they are created", admitted.peak, "MiB", atMost(200))
+	var each series
+	for i := range children.anonymous {
+		each.add((children.anonymous[i] - idle.anonymous[i]) * 1024 / float64(len(f.children)))
+	}
+	r.figure("Idle", idle.anonymous, "MiB", atMost(20))
+	r.figure("Started beside 100 MB of unrelated Secrets", beside.anonymous, "MiB", target{})
+	r.figure("Started with 100,000 children", children.anonymous, "MiB", target{})
+	r.figure("  for each child", each, "KiB", atMost(1.5))
+	r.figure("  peak, the program's pages included", children.peak, "MiB", atMost(memoryLimit))
+	r.figure("The same peak, while they are created", admitted.peak, "MiB", atMost(memoryLimit))
+	r.latency("Admission beside them, at rest", calm)
+	r.latency("Admission while a policy changes", changing)
+	r.ratio("Changing / at rest, p99", changing.p99, calm.p99, atMost(2))
 	return err
+}
+
+// admitWhile times marked creates, as dry runs, for three seconds. If there is a policy, it is changed at the start.
+func (b *bench) admitWhile(f *family, into *latencies, p *v1alpha1.OwnershipPolicy) step {
+	return func(ctx context.Context) error {
+		if p != nil {
+			if err := b.Change(ctx, p, func() { p.Spec.Timeout = &metav1.Duration{Duration: p.Spec.Timeout.Duration + time.Minute} }); err != nil {
+				return err
+			}
+		}
+		var took series
+		for end := time.Now().Add(3 * time.Second); time.Now().Before(end); {
+			began := time.Now()
+			if err := b.Client.Create(ctx, child(b.homes[0], "admitted", f.owners[0]), client.DryRunAll); err != nil {
+				return err
+			}
+			took.add(milliseconds(time.Since(began)))
+		}
+		into.add(took)
+		return nil
+	}
 }
 
 // createUnrelated writes 5,000 Secrets of 20 kB. Every fifth has a copy of itself in its metadata, as kubectl apply leaves.

@@ -33,10 +33,10 @@ func processor() string {
 }
 
 // footprint is a process's resident memory in each run, in MiB. What is not anonymous is the binary's own pages.
-type footprint struct{ resident, anonymous, peak series }
+type footprint struct{ anonymous, peak series }
 
 func (f *footprint) read(pid int) error {
-	for key, into := range map[string]*series{"VmRSS": &f.resident, "RssAnon": &f.anonymous, "VmHWM": &f.peak} {
+	for key, into := range map[string]*series{"RssAnon": &f.anonymous, "VmHWM": &f.peak} {
 		value, err := procField(fmt.Sprintf("/proc/%d/status", pid), key)
 		if err != nil {
 			return err

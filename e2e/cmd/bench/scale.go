@@ -17,35 +17,44 @@ func (b *bench) scale(ctx context.Context, r *report) error {
 	if err := b.setUp(ctx, b.size(homes), ownership()); err != nil {
 		return err
 	}
+	var large, largeBare, many, manyBare cost
+	err := b.repeat(ctx,
+		b.byBelay(&large, 1, b.size(10*thousand)), b.byHand(&largeBare, 1, b.size(10*thousand), b.byBareClient),
+		b.byBelay(&many, b.size(thousand), 10), b.byHand(&manyBare, b.size(thousand), 10, b.byBareClient),
+	)
+	r.cost("10,000 children", large)
+	r.cost("The same by a bare client", largeBare)
+	r.ratio("Belay / bare client", large.time, largeBare.time, atMost(1.25))
+	r.cost("1,000 owners with 10 children each", many)
+	r.cost("The same by a bare client", manyBare)
+	r.ratio("Belay / bare client", many.time, manyBare.time, atMost(1.25))
+	return err
+}
+
+// fairness measures what others see while 10,000 children go.
+func (b *bench) fairness(ctx context.Context, r *report) error {
+	if err := b.setUp(ctx, b.size(homes), ownership()); err != nil {
+		return err
+	}
 	other, err := b.newNeighbour(ctx)
 	if err != nil {
 		return err
 	}
-	var unit, large, many cost
 	var small series
 	var calm, busy latencies
 	err = b.repeat(ctx,
-		b.byBelay(&unit, 1, b.size(thousand)),
 		func(ctx context.Context) error {
 			return other.during(ctx, &calm, func() error { return pause(ctx, 2*time.Second) })
 		},
-		b.largeCascade(&large, &small, other, &busy),
-		b.byBelay(&many, b.size(thousand), 10),
+		b.largeCascade(&small, other, &busy),
 	)
-	r.figure("1,000 children", unit.time, "s", target{})
-	r.figure("10,000 children, with the two below beside it", large.time, "s", target{})
-	r.figure("  Belay's CPU", large.belay, "s", target{})
-	r.ratio("10,000 / 1,000", large.time, unit.time, atMost(12))
 	r.figure("10 children, begun during the 10,000", small, "s", atMost(2))
 	r.latency("Another client's write, during the 10,000", busy)
 	r.latency("Another client's write, at rest", calm)
-	r.figure("1,000 owners with 10 children each", many.time, "s", target{})
-	r.figure("  Belay's CPU", many.belay, "s", target{})
-	r.ratio("1,000 owners / 1,000 children", many.time, unit.time, atMost(12))
 	return err
 }
 
-func (b *bench) largeCascade(large *cost, small *series, other *neighbour, busy *latencies) step {
+func (b *bench) largeCascade(small *series, other *neighbour, busy *latencies) step {
 	return func(ctx context.Context) error {
 		few, err := b.createFamily(ctx, 1, 10, false)
 		if err != nil {
@@ -70,15 +79,11 @@ func (b *bench) largeCascade(large *cost, small *series, other *neighbour, busy 
 			small.add(took)
 			return nil
 		})
-		return b.profiled(ctx, "cascade-large", func() error {
-			return b.charge(ctx, large, func() (took float64, err error) {
-				err = other.during(ctx, busy, func() (err error) {
-					took, err = b.deleteAll(ctx, gadgets, many.owners)
-					return err
-				})
-				return took, errors.Join(err, both.Wait())
-			})
+		err = other.during(ctx, busy, func() error {
+			_, err := b.deleteAll(ctx, gadgets, many.owners)
+			return err
 		})
+		return errors.Join(err, both.Wait(), b.noSecrets(ctx))
 	}
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -103,23 +101,5 @@ func (b *bench) addPolicies(ctx context.Context, count int) error {
 
 // webhookCalls asks the API server how often it has called Belay about children and owners.
 func (b *bench) webhookCalls(ctx context.Context) (float64, error) {
-	text, err := b.Clientset.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
-	if err != nil {
-		return 0, err
-	}
-	var total float64
-	for line := range strings.Lines(string(text)) {
-		series, value, _ := strings.Cut(strings.TrimSpace(line), "} ")
-		if strings.HasPrefix(series, "apiserver_admission_webhook_admission_duration_seconds_count{") && !strings.Contains(series, "probe") {
-			calls, err := strconv.ParseFloat(value, 64)
-			if err != nil {
-				return 0, err
-			}
-			total += calls
-		}
-	}
-	if total == 0 {
-		return 0, errors.New("the API server's metrics show no webhook call, not even the one that stamped the child")
-	}
-	return total, nil
+	return b.apiServerCount(ctx, "apiserver_admission_webhook_admission_duration_seconds_count", "probe")
 }

@@ -101,3 +101,15 @@ func (c *Cluster) InstallCRDs(ctx context.Context, crds ...*apiextensionsv1.Cust
 func (c *Cluster) InstallStockKinds(ctx context.Context) error {
 	return c.InstallCRDs(ctx, Widget.CRD(), Gadget.CRD(), Database.CRD(), Tenant.CRD())
 }
+
+// DeadAPIService returns an APIService whose Service doesn't exist. Its Go type is in a module that nothing else here needs.
+func DeadAPIService() client.Object {
+	return &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+		"metadata": map[string]any{"name": "v1.metrics.example.com"},
+		"spec": map[string]any{
+			"group": "metrics.example.com", "version": "v1", "groupPriorityMinimum": int64(100), "versionPriority": int64(100),
+			"service": map[string]any{"namespace": "default", "name": "uninstalled"},
+		},
+	}}
+}

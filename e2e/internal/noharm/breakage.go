@@ -8,7 +8,6 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
@@ -66,7 +65,7 @@ func (w *world) breakThings(ctx context.Context) error {
 	for namespace, by := range map[string]string{"default": byPolicy, "kube-public": byWebhook, attic: ""} {
 		probes = append(probes, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "probe", Labels: map[string]string{labelFrozen: by}}})
 	}
-	for _, obj := range append(probes, rule, binding, lasting, passing, deadAPIService()) {
+	for _, obj := range append(probes, rule, binding, lasting, passing, cluster.DeadAPIService()) {
 		if err := w.Client.Create(ctx, obj); err != nil {
 			return err
 		}
@@ -88,7 +87,7 @@ func (w *world) breakThings(ctx context.Context) error {
 
 // endOutages removes what no deletion is expected to outlast. While an APIService is dead, Kubernetes removes no namespace at all.
 func (w *world) endOutages(ctx context.Context) error {
-	return errors.Join(w.Client.Delete(ctx, deadAPIService()), w.Client.Delete(ctx, deadWebhook("passing", loopback.Endpoint{})))
+	return errors.Join(w.Client.Delete(ctx, cluster.DeadAPIService()), w.Client.Delete(ctx, deadWebhook("passing", loopback.Endpoint{})))
 }
 
 var updates = admissionregistrationv1.RuleWithOperations{
@@ -101,16 +100,4 @@ func deadWebhook(name string, dead loopback.Endpoint) *admissionregistrationv1.V
 		Name: name + ".example.com", ClientConfig: dead.Webhook(), Rules: []admissionregistrationv1.RuleWithOperations{updates},
 		AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionregistrationv1.SideEffectClassNone),
 	}}}
-}
-
-// deadAPIService names a Service that doesn't exist. Its Go type is in a module that nothing else here needs.
-func deadAPIService() client.Object {
-	return &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
-		"metadata": map[string]any{"name": "v1.metrics.example.com"},
-		"spec": map[string]any{
-			"group": "metrics.example.com", "version": "v1", "groupPriorityMinimum": int64(100), "versionPriority": int64(100),
-			"service": map[string]any{"namespace": attic, "name": "uninstalled"},
-		},
-	}}
 }

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// protection times the deletes of Secrets that none of 10,000 dependents names, one after another.
+func (b *bench) protection(ctx context.Context, r *report) error {
+	if err := b.setUp(ctx, b.size(homes), &v1alpha1.ProtectionPolicy{ObjectMeta: metav1.ObjectMeta{Name: "credentials"}, Spec: v1alpha1.ProtectionPolicySpec{
+		Objects:  []v1alpha1.Protect{{Kind: v1alpha1.Kind{Kind: "Secret"}, Name: &v1alpha1.DependentSource{Path: "spec.secret"}}},
+		NeededBy: &v1alpha1.NeededBy{Kinds: []v1alpha1.DependentKind{{Kind: cluster.Database.PolicyKind()}}},
+	}}); err != nil {
+		return err
+	}
+	needed := secret(b.homes[0], "needed")
+	if err := inParallel(ctx, b.size(10*thousand), func(ctx context.Context, i int) error {
+		dependent := cluster.Database.New(b.homes[i%len(b.homes)], fmt.Sprint("database-", i))
+		dependent.Object["spec"] = map[string]any{"secret": needed.Name}
+		return b.Client.Create(ctx, dependent)
+	}); err != nil {
+		return err
+	}
+	if err := b.Client.Create(ctx, needed); err != nil {
+		return err
+	}
+	protecting := func(ctx context.Context) error {
+		return cluster.Await(ctx, func(ctx context.Context) error {
+			if err := b.Client.Delete(ctx, needed, client.DryRunAll); !apierrors.IsForbidden(err) {
+				return fmt.Errorf("the needed Secret is not protected: %w", err)
+			}
+			return nil
+		})
+	}
+	deletes := func(into *latencies) step {
+		return func(ctx context.Context) error {
+			var took series
+			for _, home := range b.homes {
+				spare := secret(home, "spare")
+				if err := b.Client.Create(ctx, spare); err != nil {
+					return err
+				}
+				began := time.Now()
+				if err := b.Client.Delete(ctx, spare); err != nil {
+					return err
+				}
+				took.add(milliseconds(time.Since(began)))
+			}
+			into.add(took)
+			return nil
+		}
+	}
+	var with, without latencies
+	err := b.repeat(ctx, protecting, b.quiet, deletes(&with), b.off, b.quiet, deletes(&without), b.belay.Start)
+	r.latency("An allowed delete, 100 dependents in each of 100 namespaces", with)
+	r.latency("  without Belay", without)
+	r.ratio("With / without, p50", with.p50, without.p50, atMost(1.5))
+	return err
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/e2e/internal/helm"
+	"belay.dev/belay/e2e/internal/programs"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// uninstall times real Helm under the shipped teardown-helm.yaml.
+func (b *bench) uninstall(ctx context.Context, r *report) error {
+	root, err := programs.Root()
+	if err != nil {
+		return err
+	}
+	text, err := os.ReadFile(filepath.Join(root, "config", "policies", "teardown-helm.yaml"))
+	if err != nil {
+		return err
+	}
+	shipped, err := cluster.Decode(text)
+	if err != nil {
+		return err
+	}
+	policy := shipped[0].(*v1alpha1.TeardownPolicy)
+	if err := b.setUp(ctx, 1, policy, ownership()); err != nil {
+		return err
+	}
+	release := helm.Release{Cluster: b.Cluster, Namespace: b.homes[0], Name: "shop"}
+	var manifests []string
+	for i := range b.size(100) {
+		manifests = append(manifests, fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {name: part-%d}}", []string{"ConfigMap", "Secret", "ServiceAccount"}[i%3], i))
+	}
+	uninstall := func(ctx context.Context) error {
+		_, err := release.Run(ctx, "uninstall")
+		return err
+	}
+	plain := func(c *cost) step {
+		return func(ctx context.Context) error {
+			return inOrder(ctx, func(ctx context.Context) error { return release.Install(ctx, manifests...) }, b.quiet, func(ctx context.Context) error {
+				return b.chargeRemoval(ctx, c, func() (float64, error) { return timed(func() error { return uninstall(ctx) }) })
+			})
+		}
+	}
+	var with, without cost
+	var deferred series
+	// The ClusterRole is access, and so is among the last to go.
+	withDependent := func(ctx context.Context) error {
+		dependent := cluster.Database.New(release.Namespace, "orders")
+		if err := release.Install(ctx, helm.Operator(cluster.Database), "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: shop}}",
+			"{apiVersion: example.com/v1, kind: Database, metadata: {name: orders, finalizers: [example.com/slow]}}"); err != nil {
+			return err
+		}
+		if err := inOrder(ctx, uninstall, b.quiet); err != nil {
+			return err
+		}
+		took, err := b.untilGone(ctx, rbacv1.SchemeGroupVersion.WithResource("clusterroles"), []string{"shop"}, func() error {
+			return b.RemoveFinalizer(ctx, dependent, "example.com/slow")
+		})
+		deferred.add(took)
+		return err
+	}
+	err = b.repeat(ctx, plain(&with), withDependent, b.quiet, b.off, plain(&without), b.on)
+	r.cost("100 objects and no dependent", with)
+	r.cost("The same without Belay", without)
+	r.ratio("With / without", with.time, without.time, atMost(1.5))
+	r.figure("From the last dependent to the last deferred delete", deferred, "s", atMost(2))
+	return err
+}
