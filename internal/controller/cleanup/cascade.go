@@ -107,9 +107,14 @@ func (p *pass) onlyRecordsFailed(err error) bool {
 func (p *pass) tick(permit permit) {
 	unfinished := !p.plan.Done() || p.blind != nil || p.failing
 	running := !p.plan.Deadline.IsZero() || permit == paused || unfinished && (p.gone || len(p.owner.OtherFinalizers()) == 0 || len(p.plan.Now) > 0)
-	// A policy whose children can't be listed counts only for as long as that lasts.
+	// A policy whose children can't be listed counts only for as long as that lasts, and alone once nothing else is waited for.
 	blind := blindPolicies(p.view, p.owner)
-	p.timeout = p.view.Set.CascadeTimeout(p.owner.Kind, slices.Concat(p.policies, blind))
+	timing := slices.Concat(p.policies, blind)
+	if len(blind) > 0 && permit != paused && len(p.plan.Awaited)+len(p.plan.Undecided) == 0 &&
+		!slices.ContainsFunc(p.plan.Now, func(step policy.Step) bool { return step.Wave <= policy.WaveOrdinary }) {
+		timing = blind
+	}
+	p.timeout = p.view.Set.CascadeTimeout(p.owner.Kind, timing)
 	if p.wait.tick(running, p.plan.Started, p.now); permit != settling && p.wait.over(p.timeout, p.now) && p.tried == nil {
 		p.tried = map[types.UID]bool{}
 		p.addPolicies(blind)

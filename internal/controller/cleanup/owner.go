@@ -102,12 +102,20 @@ func (c *controller) patchOwner(ctx context.Context, view *inventory.View, owner
 	return err
 }
 
+// policiesOver lists the enforcing policies under which an owner may have children. One that has gone may have had any.
+func policiesOver(view *inventory.View, owner *policy.Object) []*policy.Ownership {
+	home := view.Cached(policy.Mark{Ref: policy.Ref{Kind: policy.KindNamespace, Name: owner.Namespace}})
+	return slices.DeleteFunc(slices.Clone(view.Set.AsOwner(owner.Kind)), func(p *policy.Ownership) bool {
+		return p.Audit() || owner.ResourceVersion != "" && !p.Admits(owner, home)
+	})
+}
+
 // childKinds lists the kinds in which an owner may have bound children.
 func childKinds(view *inventory.View, owner *policy.Object) []schema.GroupKind {
 	var kinds []schema.GroupKind
-	for _, p := range view.Set.AsOwner(owner.Kind) {
+	for _, p := range policiesOver(view, owner) {
 		for _, kind := range p.ChildKinds {
-			if !p.Audit() && view.Set.InForce(kind) && !slices.Contains(kinds, kind) && !errors.Is(view.Problem(kind), policy.ErrNotServed) {
+			if view.Set.InForce(kind) && !slices.Contains(kinds, kind) && !errors.Is(view.Problem(kind), policy.ErrNotServed) {
 				kinds = append(kinds, kind)
 			}
 		}
@@ -127,8 +135,8 @@ func blindSpot(view *inventory.View, owner *policy.Object) error {
 
 // blindPolicies names the policies under which an owner may have children that are not known.
 func blindPolicies(view *inventory.View, owner *policy.Object) []string {
-	return namesOf(slices.DeleteFunc(slices.Clone(view.Set.AsOwner(owner.Kind)), func(p *policy.Ownership) bool {
-		return p.Audit() || !slices.ContainsFunc(p.ChildKinds, func(kind schema.GroupKind) bool {
+	return namesOf(slices.DeleteFunc(policiesOver(view, owner), func(p *policy.Ownership) bool {
+		return !slices.ContainsFunc(p.ChildKinds, func(kind schema.GroupKind) bool {
 			err := view.Problem(kind)
 			return err != nil && !errors.Is(err, policy.ErrNotServed)
 		})

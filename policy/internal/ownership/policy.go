@@ -175,3 +175,18 @@ func (p *Policy) selects(child *object.Object) bool {
 func (p *Policy) expressions() []*expr.Expression {
 	return []*expr.Expression{p.match, p.keepWhile, p.keepIf, p.sharedKeys}
 }
+
+// Admits says whether the policy's selectors let an object of its owner's kind have children. Home is that object's namespace, if it is known.
+func (p *Policy) Admits(owner, home *object.Object) bool {
+	switch {
+	case p.broken():
+		return true
+	case !p.owners.Matches(labels.Set(owner.Labels)):
+		return false
+	case home == nil:
+		return true
+	case p.Spec.Owner.NamespaceSelector == nil:
+		return p.childNamespaces.Matches(labels.Set(home.Labels))
+	}
+	return p.ownerNamespaces.Matches(labels.Set(home.Labels))
+}
