@@ -70,7 +70,12 @@ func (s *Set) Decide(child *Object, c Cluster, when Circumstances) (Decision, er
 // Cascade orders the decisions about the children of an owner whose deletion has
 // begun. Objects that turn out not to be its children are passed over.
 func (s *Set) Cascade(owner *Object, children []*Object, c Cluster, now time.Time) Cascade {
-	return s.ownership.Cascade(owner, children, c, now, func(namespace *Object) bool { return s.Teardown(namespace).Holding() })
+	return s.CascadeBy(func(child *Object) (Decision, error) { return s.Decide(child, c, Circumstances{Now: now}) }, owner, children, c, now)
+}
+
+// CascadeBy is [Set.Cascade] for a caller that has the decisions about some children at hand.
+func (s *Set) CascadeBy(decide func(child *Object) (Decision, error), owner *Object, children []*Object, c Cluster, now time.Time) Cascade {
+	return s.ownership.Cascade(owner, children, c, now, decide, func(namespace *Object) bool { return s.Teardown(namespace).Holding() })
 }
 
 // Wave gives the place of a kind in the order of deletion: ordinary objects (0),

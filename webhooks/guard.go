@@ -34,14 +34,15 @@ func (h *handlers) guard(ctx context.Context, view *inventory.View, req *request
 				updated.Ref, changed, user)), err
 		}
 	}
-	for _, change := range view.Set.GuardOthers(old, updated, cluster, view, time.Now()) {
+	index := &inventory.FreshIndex{View: view, Updated: old}
+	for _, change := range view.Set.GuardOthers(old, updated, cluster, index, time.Now()) {
 		// An operator that may delete the children by itself gains nothing by having Belay do so.
 		if allowed, err := h.mayDeleteAll(ctx, view, req, change.Children); !allowed {
 			return refuse(fmt.Sprintf("%s: changing its %s decides whether Belay deletes other objects, so it takes the right to delete either it or them, which %s lacks; leave that as it is, or ask for the right",
 				updated.Ref, change.What, user)), err
 		}
 	}
-	return answer{}, nil
+	return answer{}, index.Err
 }
 
 // mayDeleteAll says whether the user may delete each of those kinds in those namespaces.

@@ -15,6 +15,7 @@ import (
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
+	"belay.dev/belay/e2e/internal/proxy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -177,4 +178,20 @@ func TestTheGuardCoversKeysThatAnExpressionComputes(t *testing.T) {
 	e.Expect(tryMetadata(e, admin, ns, optOut)).To(Succeed())
 	e.Expect(tryMetadata(e, tenant, ns, `{"labels":{"colour":"red"},"annotations":{"note":"x"}}`)).To(Succeed())
 	e.Expect(tryMetadata(e, tenant, attachment, `{"ownerReferences":null}`)).To(beGuarded("ownerReferences"))
+}
+
+func TestTheGuardCountsAChildThatTheCacheHasNotShown(t *testing.T) {
+	e := harness.Proxied(t)
+	policy := e.Ownership(harness.Widgets, harness.Secrets)
+	policy.Spec.KeepWhile = `!("retired" in owner.metadata.?labels.orValue({}))`
+	e.Apply(policy)
+	home := e.Namespace()
+	owner := cluster.Widget.New(home.Name, "owner")
+	e.Create(owner)
+	tenant, _ := e.Account(home.Name, home.Name, cluster.Rule("example.com", "widgets", "patch"), namespaceRule(home.Name, "patch"))
+
+	defer e.Proxy.Inject(proxy.Fault{Path: "/secrets$", Freeze: true})()
+	e.Create(harness.Marked(harness.Secret(home.Name, "child"), e.Mark(owner)))
+	e.Expect(tryMetadata(e, tenant, owner, `{"labels":{"retired":"true"}}`)).To(beGuarded("label retired"))
+	e.Expect(tryMetadata(e, tenant, home, fmt.Sprintf(`{"labels":{%q:null}}`, harness.CaseLabel))).To(beGuarded(harness.CaseLabel))
 }

@@ -46,6 +46,9 @@ func (u *users) tamper() (ref, request) {
 			if err := u.create(objs...)(ctx); err != nil {
 				return err
 			}
+			if target == anchor && objs[1].GetLabels()[v1alpha1.LabelOwnerPrefix+string(objs[0].GetUID())] == "" {
+				return apierrors.NewBadRequest("the owner has no bound child yet")
+			}
 			if err := u.patcher.Client.Patch(ctx, target.object(), metadataPatch(metadata)); !apierrors.IsForbidden(err) {
 				return err
 			}

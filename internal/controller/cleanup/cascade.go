@@ -54,7 +54,9 @@ func (c *controller) cascade(ctx context.Context, view *inventory.View, owner *p
 			return time.Millisecond, nil
 		}
 	}
-	p.now = c.clock.Now()
+	if p.now = c.clock.Now(); p.versionSeen.IsZero() || p.version != owner.ResourceVersion {
+		p.version, p.versionSeen = owner.ResourceVersion, p.now
+	}
 	if wait := p.stillAwaiting(c.inv.Outdated, p.now); wait > 0 {
 		return wait, nil
 	}
@@ -63,7 +65,10 @@ func (c *controller) cascade(ctx context.Context, view *inventory.View, owner *p
 	if len(p.children) > 0 && p.now.Sub(p.planned) < longestUnplanned && !slices.ContainsFunc(p.children, c.idle) {
 		return recheckAfter, nil
 	}
-	p.plan, p.blind = view.Set.Cascade(owner, p.children, view, p.now), blindSpot(view, owner)
+	if wait := c.shared.wait(view.Set, p.children, p.versionSeen); wait > 0 {
+		return wait, nil
+	}
+	p.plan, p.blind = view.Set.CascadeBy(c.shared.decider(view.Set, view, p.versionSeen, p.now), owner, p.children, view, p.now), blindSpot(view, owner)
 	p.notePlan(p.plan, p.now, c.clock.Since(p.now))
 	return p.advance(ctx)
 }

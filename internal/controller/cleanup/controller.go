@@ -54,6 +54,7 @@ type controller struct {
 	candidates *pruneCandidates
 	limiter    *limiter
 	undone     *undoneWrites
+	shared     *sharedForecasts
 	// audited has the owners whose cascade was reported in Audit mode.
 	audited *cache.Expiring
 	// chained has, by UID, the user whose delete led Belay to delete an object that has children of its own.
@@ -71,7 +72,7 @@ func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, w
 	now := clock.RealClock{}
 	c := &controller{
 		inv: inv, writer: writer, status: status, events: events, client: mgr.GetClient(), clock: now, users: requester.New(inv.API(), inv.Namespace()),
-		candidates: newPruneCandidates(now), limiter: newLimiter(now), undone: newUndoneWrites(now),
+		candidates: newPruneCandidates(now), limiter: newLimiter(now), undone: newUndoneWrites(now), shared: newSharedForecasts(now),
 		audited: cache.NewExpiring(), chained: cache.NewExpiring(), cascades: map[types.UID]*progress{},
 	}
 	sweep := func() { c.sweeps.Add(struct{}{}) }

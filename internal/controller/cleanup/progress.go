@@ -25,6 +25,10 @@ type progress struct {
 	user  string
 	asked bool
 
+	// versionSeen is when the owner was first seen at its present version.
+	version     string
+	versionSeen time.Time
+
 	planned  time.Time
 	planCost time.Duration
 	// awaiting has the children that the last plan waited for, if it had nothing to write.

@@ -3,6 +3,7 @@ package ownership
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -71,11 +72,11 @@ func (c Cascade) Done() bool {
 // Cascade orders the decisions about the children of an owner whose deletion has
 // begun. Objects that turn out not to be its children are passed over. Held says whether
 // a namespace is held by a TeardownPolicy.
-func (s *Set) Cascade(owner *object.Object, children []*object.Object, c object.Cluster, now time.Time, held func(namespace *object.Object) bool) Cascade {
+func (s *Set) Cascade(owner *object.Object, children []*object.Object, c object.Cluster, now time.Time, decide func(child *object.Object) (Decision, error), held func(namespace *object.Object) bool) Cascade {
 	var out Cascade
 	var ordered []Step
 	for _, child := range children {
-		d, err := s.Decide(child, c, Circumstances{Now: now})
+		d, err := decide(child)
 		claim := slices.IndexFunc(d.Claims, func(claim Claim) bool { return claim.UID == owner.UID && claim.State.Binds() })
 		departing := slices.Contains(d.Departing, owner.UID)
 		step := Step{Child: child, Decision: d, Wave: Wave(child.Kind)}
@@ -131,7 +132,7 @@ func (s *Set) splitWaves(out *Cascade, owner *object.Object, steps []Step, c obj
 			deletedNamespaces[step.Child.Name] = true
 		}
 	}
-	current, waiting := WaveAccess, s.waitingFor(owner, c)
+	current, waiting := WaveAccess, sync.OnceValue(func() map[types.UID]bool { return s.waitingFor(owner, c) })
 	var writes []Step
 	for _, step := range steps {
 		if step.Decision.Action == Delete && deletedNamespaces[step.Child.Namespace] && step.Wave != WaveFirst {
@@ -145,7 +146,7 @@ func (s *Set) splitWaves(out *Cascade, owner *object.Object, steps []Step, c obj
 			writes = append(writes, step)
 		case leftToKubernetes(step.Child):
 			continue
-		case waiting[step.Child.Ref] && (step.Child.Kind != object.KindNamespace || !held(step.Child)):
+		case waiting()[step.Child.UID] && (step.Child.Kind != object.KindNamespace || !held(step.Child)):
 			// Waiting for a child that itself waits for this owner would never end. A held namespace
 			// is waited for all the same, since its dependents may need the access that goes next.
 			continue
@@ -177,20 +178,23 @@ func leftToKubernetes(child *object.Object) bool {
 }
 
 // waitingFor lists the objects whose deletion waits for this one's: its namespace, its CRD and its owners, and theirs.
-func (s *Set) waitingFor(o *object.Object, c object.Cluster) map[object.Ref]bool {
-	waiting, seen := map[object.Ref]bool{}, map[types.UID]bool{o.UID: true}
-	for queue := []*object.Object{o}; len(queue) > 0; queue = queue[1:] {
-		marks := []object.Mark{{Ref: object.NamespaceRef(queue[0].Namespace)}, {Ref: object.DefinitionOf(s.kinds, queue[0].Kind)}}
-		stored, _ := ReadBinding(queue[0])
-		for _, claim := range stored.Claims {
-			if claim.State.Binds() {
-				marks = append(marks, object.Mark{Ref: claim.Owner, UID: claim.UID})
-			}
+func (s *Set) waitingFor(o *object.Object, c object.Cluster) map[types.UID]bool {
+	waiting, containers := map[types.UID]bool{}, map[object.Ref]bool{}
+	queue := []*object.Object{o}
+	visit := func(next *object.Object) {
+		if next.Terminating() && next.UID != o.UID && !waiting[next.UID] {
+			waiting[next.UID], queue = true, append(queue, next)
 		}
-		for _, mark := range marks {
-			if next := c.Cached(mark); next.Terminating() && !seen[next.UID] {
-				seen[next.UID], waiting[next.Ref], queue = true, true, append(queue, next)
-			}
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		// The links of a chain mostly share their namespace and their CRD.
+		if place := (object.Ref{Kind: queue[0].Kind, Namespace: queue[0].Namespace}); !containers[place] {
+			containers[place] = true
+			visit(c.Cached(object.Mark{Ref: object.NamespaceRef(place.Namespace)}))
+			visit(c.Cached(object.Mark{Ref: object.DefinitionOf(s.kinds, place.Kind)}))
+		}
+		for owner := range s.boundOwners(queue[0], c) {
+			visit(owner)
 		}
 	}
 	return waiting

@@ -2,7 +2,9 @@ package ownership
 
 import (
 	"context"
+	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -39,7 +41,7 @@ func (s *Set) Reach(ctx context.Context, owner *object.Object, c object.Cluster,
 	for queue := after.remove(owner, index); len(queue) > 0; queue = queue[1:] {
 		reach.Partial = reach.Partial || s.hasUnknownChildren(queue[0].Kind, index)
 		for _, child := range index.Children(queue[0]) {
-			if counted[child.UID] || child.Terminating() {
+			if counted[child.UID] || child.Terminating() || s.hasLivingOwner(child, after) {
 				continue
 			}
 			if ctx.Err() != nil {
@@ -75,6 +77,36 @@ func (s *Set) Reach(ctx context.Context, owner *object.Object, c object.Cluster,
 		}
 	}
 	return reach
+}
+
+// hasLivingOwner says, without reading all its claims, that a shared child stays.
+func (s *Set) hasLivingOwner(child *object.Object, c object.Cluster) bool {
+	for owner := range s.boundOwners(child, c) {
+		if !owner.Terminating() {
+			return true
+		}
+	}
+	return false
+}
+
+// boundOwners yields the cached owners that a child's labels name.
+func (s *Set) boundOwners(child *object.Object, c object.Cluster) iter.Seq[*object.Object] {
+	return func(yield func(*object.Object) bool) {
+		for key := range child.Labels {
+			uid, ok := strings.CutPrefix(key, v1alpha1.LabelOwnerPrefix)
+			if !ok {
+				continue
+			}
+			for _, p := range s.byChild[child.Kind] {
+				if owner := c.Cached(object.Mark{Ref: object.Ref{Kind: p.OwnerKind}, UID: types.UID(uid)}); owner != nil {
+					if !yield(owner) {
+						return
+					}
+					break
+				}
+			}
+		}
+	}
 }
 
 func (s *Set) hasUnknownChildren(owner schema.GroupKind, index Index) bool {
