@@ -19,7 +19,7 @@ import (
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-// readyMadeSwitches gives the chart's switch for each file that has a ClusterRole.
+// readyMadeSwitches gives the chart's switch for each file but the default TeardownPolicy's.
 var readyMadeSwitches = map[string]string{
 	"flux": "flux", "kubeflow": "kubeflow", "kyverno": "kyverno", "metacontroller": "metacontroller", "operator-lib": "operatorLib",
 	"reflector": "reflector", "teardown-credentials": "teardownCredentials", "teardown-operator": "teardownOperator",
@@ -126,12 +126,16 @@ func TestReadyMadeRolesGrantJustTheWritesTheirPoliciesNeed(t *testing.T) {
 	}
 	for file := range readyMadeSwitches {
 		objs := decodeManifest(t, readyMadeText(t, file))
-		var needed []rbacv1.PolicyRule
-		for _, policy := range objs[:len(objs)-1] {
-			rules, err := e.Cluster.RightsFor(policy)
+		var granted, needed []rbacv1.PolicyRule
+		for _, obj := range objs {
+			if role, ok := obj.(*rbacv1.ClusterRole); ok {
+				granted = append(granted, role.Rules...)
+				continue
+			}
+			rules, err := e.Cluster.RightsFor(obj)
 			e.Must(err)
 			needed = append(needed, rules...)
 		}
-		e.Expect(writes(objs[len(objs)-1].(*rbacv1.ClusterRole).Rules)).To(Equal(writes(needed)), file)
+		e.Expect(writes(granted)).To(Equal(writes(needed)), file)
 	}
 }

@@ -152,7 +152,7 @@ func (a *admin) approve(ctx context.Context) {
 		policy := ownershipOf(cluster.Gadget, a.released)
 		// If this fails, the next round tries again.
 		_ = a.cluster.Change(ctx, policy, func() {
-			if paused := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionPaused); paused != nil && approval.MatchString(paused.Message) {
+			if paused := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionPaused); paused != nil && paused.Reason == "CascadeLimit" && approval.MatchString(paused.Message) {
 				metav1.SetMetaDataAnnotation(&policy.ObjectMeta, v1alpha1.AnnotationApprovePrune, approval.FindStringSubmatch(paused.Message)[1])
 			}
 		})

@@ -70,7 +70,7 @@ func (r *run) random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(r.S
 
 func (r *run) sayf(format string, args ...any) { _, _ = fmt.Fprintf(r.Progress, format+"\n", args...) }
 
-func (r *run) play(ctx context.Context) error {
+func (r *run) play(ctx context.Context) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -87,6 +87,9 @@ func (r *run) play(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer func() {
+		err = errors.Join(err, os.WriteFile(filepath.Join(r.plane.Dir, "history.log"), chronicle(users.history, journal.snapshot()), 0o644))
+	}()
 	killer, err := newKiller(r.plane, r.service, r.random(2))
 	if err != nil {
 		return err
@@ -104,10 +107,8 @@ func (r *run) play(ctx context.Context) error {
 		return err
 	}
 	r.report.Verdict, r.report.Exits = verdict, int(killer.exits.Load())
-	if r.report.Panics, err = killer.panics(); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(r.plane.Dir, "history.log"), chronicle(users.history, journal.snapshot()), 0o644)
+	r.report.Panics, err = killer.panics()
+	return err
 }
 
 // storm runs the users, the admin, the killer and the faults together.

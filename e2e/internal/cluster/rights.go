@@ -52,7 +52,7 @@ func (c *Cluster) RightsFor(policy client.Object) ([]rbacv1.PolicyRule, error) {
 			if p.Spec.Scope == v1alpha1.ScopeHelmRelease || hold.Selector != nil || !slices.Contains(heldByDefault, hold.Kind) {
 				rules = append(rules, c.rule(hold.Kind, "delete"))
 			}
-			if hold.Kind == (v1alpha1.Kind{Kind: "Pod"}) {
+			if hold.Kind == (v1alpha1.Kind{Kind: "Pod"}) && p.Spec.Scope != v1alpha1.ScopeHelmRelease {
 				rules = append(rules, Rule("networking.k8s.io", "networkpolicies", "delete"))
 			}
 		}
