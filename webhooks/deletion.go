@@ -38,7 +38,7 @@ func (h *handlers) deletion(ctx context.Context, view *inventory.View, req *requ
 	}
 	// The cascade may begin as soon as the API server has the answer, so the name must be stored first.
 	if err := <-recorded; err != nil {
-		h.log.Error(err, "The record of a cascade will lack its user", "owner", owner.Ref.String(), "ownerUID", owner.UID, "user", req.UserInfo.Username)
+		h.log.Error(err, "The record of a cascade will lack its user", "owner", owner.String(), "ownerUID", owner.UID, "user", req.UserInfo.Username)
 	}
 	return a, nil
 }

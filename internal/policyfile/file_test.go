@@ -95,7 +95,7 @@ func TestProblemsNameTheirLineAndField(t *testing.T) {
 		`:12: OwnershipPolicy/copies: spec.owner.kind: Required value`:                                               edit("    kind: Octopus\n", ""),
 		`:15: OwnershipPolicy/copies: spec.keepWhile: Invalid value`:                                                 edit("owner.data", "parent.data"),
 		`:18: OwnershipPolicy/copies: spec.timeout: must be a duration above zero, such as 90s or 1h`:                ownership + "  timeout: 2 days\n",
-		`:18: OwnershipPolicy/copies: spec.pruneLimit: must be of type int32, not float64`:                          ownership + "  pruneLimit: 1.5\n",
+		`:18: OwnershipPolicy/copies: spec.pruneLimit: must be of type int32, not float64`:                           ownership + "  pruneLimit: 1.5\n",
 		`:18: OwnershipPolicy/copies: spec.pruneLimit: must be at most`:                                              ownership + "  pruneLimit: 9999999999\n",
 		`:4: OwnershipPolicy/Copies: metadata.name: Invalid value`:                                                   edit("copies", "Copies"),
 		`:22: OwnershipPolicy/copies: metadata.name: already defined at <stdin>:1`:                                   ownership + "---\n" + ownership,

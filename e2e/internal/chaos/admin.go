@@ -109,8 +109,8 @@ func (a *admin) deletePolicy(ctx context.Context, owner cluster.CustomKind, mean
 // removeDefinition takes the Gadgets' CRD, since Widgets are children too.
 func (a *admin) removeDefinition(ctx context.Context, _ cluster.CustomKind, meanwhile func()) error {
 	defer a.history.beginLapse(cluster.Gadget.Kind, false)()
-	// The CRD goes only when the Gadgets' operator has finished with them.
-	if err := a.replace(ctx, cluster.Gadget.CRD(), meanwhile, func(ctx context.Context) error { return finalizeKind(ctx, a.cluster, cluster.Gadget.Kind) }); err != nil {
+	// The CRD goes only when the operators have finished with the Gadgets, and with the children of those that were deleted before.
+	if err := a.replace(ctx, cluster.Gadget.CRD(), meanwhile, func(ctx context.Context) error { return finalizeAll(ctx, a.cluster) }); err != nil {
 		return err
 	}
 	return a.cluster.AwaitReady(ctx, ownershipOf(cluster.Gadget, a.released))

@@ -162,10 +162,8 @@ func (r *run) settle(ctx context.Context, users *users, journal *journal) (Verdi
 }
 
 func (r *run) inspect(ctx context.Context, users *users, journal *journal, final bool) (Verdict, error) {
-	for kind := range kinds {
-		if err := finalizeKind(ctx, users.cluster, kind); err != nil {
-			return Verdict{}, err
-		}
+	if err := finalizeAll(ctx, users.cluster); err != nil {
+		return Verdict{}, err
 	}
 	// Asking Belay is costly, and pointless while something is still going.
 	changes := journal.snapshot()

@@ -10,9 +10,11 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
 )
@@ -28,11 +30,11 @@ type change struct {
 	at time.Time
 }
 
-func newChange(kind string, meta *metav1.ObjectMeta, gone bool) change {
-	meta.ManagedFields = nil
+func newChange(kind string, m *metav1.ObjectMeta, gone bool) change {
+	m.ManagedFields = nil
 	// The control plane is ours, and its resourceVersions are etcd's revisions.
-	revision, _ := strconv.ParseInt(meta.ResourceVersion, 10, 64)
-	return change{ObjectMeta: meta, ref: ref{kind, meta.Namespace, meta.Name}, gone: gone, revision: revision, at: time.Now()}
+	revision, _ := strconv.ParseInt(m.ResourceVersion, 10, 64)
+	return change{ObjectMeta: m, ref: ref{kind, m.Namespace, m.Name}, gone: gone, revision: revision, at: time.Now()}
 }
 
 // journal records every change to the kinds of a run, straight from the API server.
@@ -50,22 +52,16 @@ func emptyList(kind string) *metav1.PartialObjectMetadataList {
 
 func listAll(ctx context.Context, c *cluster.Cluster) (objects []change, _ error) {
 	for kind := range kinds {
-		some, err := listKind(ctx, c, kind)
-		if err != nil {
+		list := emptyList(kind)
+		// A kind whose CRD is away has no objects.
+		if err := c.Client.List(ctx, list); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 			return nil, err
 		}
-		objects = append(objects, some...)
+		for i := range list.Items {
+			objects = append(objects, newChange(kind, &list.Items[i].ObjectMeta, false))
+		}
 	}
 	return objects, nil
-}
-
-func listKind(ctx context.Context, c *cluster.Cluster, kind string) (objects []change, _ error) {
-	list := emptyList(kind)
-	err := c.Client.List(ctx, list)
-	for i := range list.Items {
-		objects = append(objects, newChange(kind, &list.Items[i].ObjectMeta, false))
-	}
-	return objects, err
 }
 
 func startJournal(ctx context.Context, c *cluster.Cluster, background *sync.WaitGroup) (*journal, error) {

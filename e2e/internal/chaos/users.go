@@ -196,13 +196,13 @@ func (u *users) force(ctx context.Context, r ref) (*metav1.PartialObjectMetadata
 	return live, client.IgnoreNotFound(u.cluster.Client.Patch(ctx, r.object(), metadataPatch(`{"finalizers":null}`)))
 }
 
-// finalizeKind clears slowFinalizer from the objects of a kind that are being deleted, as operators do in the end.
-func finalizeKind(ctx context.Context, c *cluster.Cluster, kind string) error {
-	objects, err := listKind(ctx, c, kind)
+// finalizeAll clears slowFinalizer from whatever is being deleted, as operators do in the end.
+func finalizeAll(ctx context.Context, c *cluster.Cluster) error {
+	objects, err := listAll(ctx, c)
 	for _, o := range objects {
 		if o.DeletionTimestamp != nil && slices.Contains(o.Finalizers, slowFinalizer) {
 			err = errors.Join(err, c.RemoveFinalizer(ctx, o.ref.object(), slowFinalizer))
 		}
 	}
-	return client.IgnoreNotFound(err)
+	return err
 }

@@ -100,7 +100,7 @@ func (s *scanner) deleteFix(objects []leftObject) why.Fix {
 		if o.finalized {
 			return -1
 		}
-		return int(policy.Wave(o.GroupKind()))
+		return policy.Wave(o.GroupKind())
 	}
 	objects = slices.Clone(objects)
 	slices.SortStableFunc(objects, func(a, b leftObject) int { return cmp.Compare(turn(a), turn(b)) })

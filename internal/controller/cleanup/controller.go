@@ -129,6 +129,10 @@ func (c *controller) changed(old, now *policy.Object, named []policy.Mark) {
 			continue
 		}
 		last, cascading = owner, cascading || owner.Terminating()
+		if manyOwned(old) && manyOwned(now) && owner.Owning() && !owner.Terminating() && now.Labels[ownerLabel(owner)] != "" {
+			// Another owner's claim has changed.
+			continue
+		}
 		c.owners.AddAfter(gatherEvents, keyOf(owner))
 	}
 	switch {

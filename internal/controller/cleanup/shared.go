@@ -15,6 +15,9 @@ const (
 	manyOwners = 32
 	// Such a child is decided for at most one part in this many of the time.
 	decidingShare = 30
+	// After a write, which takes the API server much longer, it rests for this many times as long.
+	restAfterWrite = 4
+	longestRest    = 4 * time.Second
 )
 
 // sharedForecasts lets the owners of one child share a forecast. Deciding such a child, and writing it, takes time for
@@ -35,6 +38,8 @@ type forecast struct {
 	made, next time.Time
 }
 
+func manyOwned(child *policy.Object) bool { return child != nil && len(child.Labels) > manyOwners }
+
 func newSharedForecasts(now clock.Clock) *sharedForecasts {
 	return &sharedForecasts{clock: now, latest: cache.NewExpiringWithClock(now)}
 }
@@ -49,7 +54,7 @@ func (s *sharedForecasts) find(set *policy.Set, child *policy.Object, ownerChang
 // wait says how long an owner has to wait for the next forecast about any of its children.
 func (s *sharedForecasts) wait(set *policy.Set, children []*policy.Object, ownerChanged time.Time) (longest time.Duration) {
 	for _, child := range children {
-		if len(child.Labels) > manyOwners {
+		if manyOwned(child) {
 			if f, holds := s.find(set, child, ownerChanged); f != nil && !holds {
 				longest = max(longest, f.next.Sub(s.clock.Now()))
 			}
@@ -58,10 +63,17 @@ func (s *sharedForecasts) wait(set *policy.Set, children []*policy.Object, owner
 	return longest
 }
 
+// wrote lets more owners gather before a child is written again.
+func (s *sharedForecasts) wrote(child *policy.Object, took time.Duration) {
+	if manyOwned(child) {
+		s.latest.Set(child.UID, &forecast{next: s.clock.Now().Add(min(restAfterWrite*took, longestRest))}, longestRest)
+	}
+}
+
 // decider returns what forecasts the children of one owner.
 func (s *sharedForecasts) decider(set *policy.Set, c policy.Cluster, ownerChanged, now time.Time) func(*policy.Object) (policy.Decision, error) {
 	return func(child *policy.Object) (policy.Decision, error) {
-		if len(child.Labels) <= manyOwners {
+		if !manyOwned(child) {
 			return set.Decide(child, c, policy.Circumstances{Now: now})
 		}
 		s.mu.Lock()

@@ -86,6 +86,9 @@ func (p *pass) take(ctx context.Context, live *inventory.Live, step policy.Step,
 		return outcome{tried: true, err: decideErr}
 	}
 	result, err := p.apply(ctx, confirmed, p.user)
+	if result.Patched {
+		p.shared.wrote(step.Child, p.clock.Since(when.Now))
+	}
 	return outcome{d, result, !queue.Raced(err), cmp.Or(err, decideErr)}
 }
 

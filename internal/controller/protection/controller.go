@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/metrics"
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/queue"
 	"belay.dev/belay/internal/report"
@@ -46,7 +47,7 @@ type controller struct {
 func Setup(mgr manager.Manager, inv *inventory.Inventory, status *report.StatusStore) error {
 	c := &controller{inv: inv, status: status, clock: clock.RealClock{}}
 	poke := func() { c.counts.Add(struct{}{}) }
-	inv.Listen(inventory.Listener{Reset: poke, Changed: func(old, now *policy.Object, _ []policy.Mark) {
+	inv.Listen(inventory.Listener{Reset: func() { c.startCounters(); poke() }, Changed: func(old, now *policy.Object, _ []policy.Mark) {
 		if kinds := c.kinds.Load(); kinds != nil && slices.Contains(*kinds, cmp.Or(now, old).Kind) {
 			c.counts.AddAfter(max(gatherEvents, c.earliest.Load().Sub(c.clock.Now())), struct{}{})
 		}
@@ -86,4 +87,11 @@ func (c *controller) count(ctx context.Context, _ struct{}) (again time.Duration
 	c.status.SetProtected(statuses)
 	c.earliest.Store(new(began.Add(countingShare * c.clock.Since(began))))
 	return again, nil
+}
+
+// startCounters gives each replica's counters a first sample of zero, without which increase() would miss the first refusal.
+func (c *controller) startCounters() {
+	for _, p := range c.inv.Forecast(context.Background()).Set.Protections {
+		metrics.ProtectionRefusals.WithLabelValues(p.Name, "refused")
+	}
 }

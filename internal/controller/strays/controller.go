@@ -173,7 +173,7 @@ func (c *controller) free(ctx context.Context, view *inventory.View, kind schema
 		}
 		want := o.WithFinalizer(v1alpha1.FinalizerChild, false).WithFinalizer(v1alpha1.FinalizerCascade, false)
 		if present, err := c.writer.Patch(ctx, resource, o, want); present {
-			logr.FromContextOrDiscard(ctx).Info("Removed finalizers that no policy accounts for", "object", o.Ref.String(), "uid", o.UID)
+			logr.FromContextOrDiscard(ctx).Info("Removed finalizers that no policy accounts for", "object", o.String(), "uid", o.UID)
 		} else if first == nil {
 			first = err
 		}
