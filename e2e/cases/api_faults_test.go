@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -116,4 +117,22 @@ func TestACascadeResumesAfterBelayIsKilledInTheMiddle(t *testing.T) {
 
 	e.Must(e.Belay.Start(e.Ctx))
 	e.Gone(append(children, owner)...)
+}
+
+func TestAStray404IsNotTakenForAnEmptyList(t *testing.T) {
+	e := harness.Proxied(t)
+	e.Apply(e.Teardown(), e.Protection(neededBy(e, cluster.Database.PolicyKind()), v1alpha1.Protect{Kind: harness.Secrets}))
+	ns := e.Namespace()
+	role, secret := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "operator"}}, harness.Secret(e.Namespace().Name, "password")
+	dependent := ofCase(e, harness.Finalized(cluster.Database.New(ns.Name, "orders"), slowFinalizer))
+	mend := e.Proxy.Inject(proxy.Fault{Path: "/databases$", Status: http.StatusNotFound})
+	e.Create(role, secret, dependent)
+
+	e.Expect(tryDelete(e, secret)).To(beProtected())
+	e.Delete(ns)
+	e.Eventually(e.Live(dependent)).Should(harness.BeTerminating())
+	e.Stays(role)
+	mend()
+	e.RemoveFinalizer(dependent, slowFinalizer)
+	e.Gone(role, ns)
 }

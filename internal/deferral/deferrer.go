@@ -201,7 +201,7 @@ func (d *Deferrer) findObjects(ctx context.Context, a *assessment, deleted map[p
 					o.Annotations, a.objects[o.UID] = nil, o
 				}
 			})
-			return client.IgnoreNotFound(err)
+			return d.api.IgnoreUndefined(ctx, kinds[place.Kind].Resource, err)
 		})
 	}
 	return lists.Wait()

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -35,7 +34,7 @@ func List(ctx context.Context, api *kube.Client) ([]Record, error) {
 	defer cancel()
 	var records v1alpha1.DeferredUninstallList
 	list, err := api.Dynamic.Resource(Resource).List(ctx, metav1.ListOptions{})
-	if apierrors.IsNotFound(err) {
+	if err != nil && api.IgnoreUndefined(ctx, Resource, err) == nil {
 		return nil, nil
 	}
 	if err == nil {

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -24,10 +23,10 @@ func Survey(ctx context.Context, api *kube.Client, spec *v1alpha1.DeferredUninst
 	read := func(r v1alpha1.ResourceReference, find func() ([]*policy.Object, error)) {
 		reads.Go(func() error {
 			found, err := find()
+			err = api.IgnoreUndefined(ctx, ResourceOf(r), err)
 			mu.Lock()
 			defer mu.Unlock()
-			// A kind whose CRD has gone answers 404, and has no objects.
-			if survey.Objects = append(survey.Objects, found...); err != nil && !apierrors.IsNotFound(err) {
+			if survey.Objects = append(survey.Objects, found...); err != nil {
 				survey.Blind = append(survey.Blind, policy.BlindSpot{Kind: kindOf(r), Err: err})
 			}
 			return nil

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -53,12 +52,12 @@ func (w liveWorld) List(kind schema.GroupKind, namespace string) (objects []*pol
 			objects = append(objects, policy.NewObject(kind, m))
 		})
 	}
-	return objects, ignoreUnserved(err)
+	return objects, ignoreUnserved(w.inv.api.IgnoreUndefined(w.ctx, served.Resource, err))
 }
 
 // ignoreUnserved passes over a kind whose CRD has gone, which has no objects.
 func ignoreUnserved(err error) error {
-	if errors.Is(err, policy.ErrNotServed) || apierrors.IsNotFound(err) {
+	if errors.Is(err, policy.ErrNotServed) {
 		return nil
 	}
 	return err
@@ -71,7 +70,7 @@ func (w liveWorld) Known(kind schema.GroupKind) ([]*policy.Object, error) {
 
 func (w liveWorld) Get(ref policy.Ref) (*policy.Object, error) {
 	o, err := w.Live().Read(policy.Mark{Ref: ref})
-	return o, ignoreUnserved(err)
+	return o, ignoreUnserved(w.inv.api.IgnoreUndefined(w.ctx, w.Set.Kinds()[ref.Kind].Resource, err))
 }
 
 func (w liveWorld) InUse(definition *policy.Object) (bool, error) {
@@ -94,7 +93,7 @@ func (w liveWorld) InUse(definition *policy.Object) (bool, error) {
 	ctx, cancel := context.WithTimeout(w.ctx, kube.RequestTimeout)
 	defer cancel()
 	list, err := w.inv.api.Metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
-	if ignoreUnserved(err) != nil {
+	if w.inv.api.IgnoreUndefined(ctx, resource, err) != nil {
 		return false, fmt.Errorf("its objects can't be listed: %w", err)
 	}
 	return err == nil && len(list.Items) > 0, nil

@@ -146,7 +146,7 @@ func (s *surveyor) list(ctx context.Context, kind schema.GroupKind, namespace st
 			found = append(found, o)
 		}
 	})
-	if namespace != metav1.NamespaceAll && (apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err)) {
+	if namespace != metav1.NamespaceAll && err != nil && (apierrors.IsMethodNotSupported(err) || s.api.IgnoreUndefined(ctx, s.kinds[kind].Resource, err) == nil) {
 		// The namespace controller takes these two answers for an empty list.
 		return nil
 	} else if err != nil {

@@ -1,11 +1,14 @@
 package kube
 
 import (
+	"context"
 	"errors"
 	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay.dev/belay/policy"
 )
@@ -37,4 +40,19 @@ func Gone(err error, ref policy.Ref) bool {
 // ConversionFailed recognises the error of a CRD's conversion webhook, which has no reason of its own.
 func ConversionFailed(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "conversion webhook for")
+}
+
+// Definitions is where CRDs are served.
+var Definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+
+// IgnoreUndefined drops a 404 that means that a resource has no objects: it is not built in, and no CRD defines it
+// any more. Any other 404 may come from a proxy, or from an API server that has just started, and says nothing.
+func (c *Client) IgnoreUndefined(ctx context.Context, resource schema.GroupVersionResource, err error) error {
+	if !apierrors.IsNotFound(err) || !strings.Contains(resource.Group, ".") || resource.Group == rbacv1.GroupName {
+		return err
+	}
+	if definition, unknown := c.Get(ctx, Definitions, policy.Ref{Kind: policy.KindDefinition, Name: resource.GroupResource().String()}); definition != nil || unknown != nil {
+		return err
+	}
+	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
@@ -19,8 +18,6 @@ import (
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy/v1alpha1"
 )
-
-var definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 
 // prepareLocal does what the chart does in a cluster: it applies the CRDs and chooses the addresses.
 func prepareLocal(ctx context.Context, cfg *rest.Config, opts *Options) error {
@@ -65,7 +62,7 @@ func applyDefinitions(ctx context.Context, api *kube.Client) error {
 			err = yaml.Unmarshal(manifest, &definition)
 		}
 		if err == nil {
-			_, err = api.Metadata.Resource(definitions).Patch(ctx, definition.Name, types.ApplyPatchType, manifest, metav1.PatchOptions{FieldManager: write.FieldManager, Force: new(true)})
+			_, err = api.Metadata.Resource(kube.Definitions).Patch(ctx, definition.Name, types.ApplyPatchType, manifest, metav1.PatchOptions{FieldManager: write.FieldManager, Force: new(true)})
 		}
 		if err != nil {
 			return fmt.Errorf("applying the CRD in %s: %w", file, err)

@@ -39,7 +39,7 @@ func (w *Writer) deleteDeferred(ctx context.Context, r *deferral.Record, d v1alp
 	resource := deferral.ResourceOf(d.ResourceReference)
 	live, err := w.api.Get(ctx, resource, deferral.Ref(d.ObjectReference))
 	if !deferral.Belongs(r, d, live) {
-		return client.IgnoreNotFound(err)
+		return w.api.IgnoreUndefined(ctx, resource, err)
 	}
 	// Deleting the record is how a person cancels it.
 	if stored, err := w.api.Get(ctx, deferral.Resource, recordRef(r)); stored == nil || stored.UID != r.UID {
