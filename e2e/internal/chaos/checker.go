@@ -222,7 +222,12 @@ func (c *checker) judgeSurvivor(o change, reported bool) {
 	wanted, kept := false, o.Annotations[v1alpha1.AnnotationKeep] == "true"
 	for _, mark := range marks {
 		name := c.owner(mark)
-		if kept = kept || name.orphaning; !name.wants || c.copies[o.ref] {
+		if kept = kept || name.orphaning; !name.wants {
+			continue
+		}
+		if c.copies[o.ref] {
+			// A copy is bound only by a mark that its source's binding lacked.
+			wanted = wanted || slices.Contains(o.Finalizers, v1alpha1.FinalizerChild)
 			continue
 		}
 		wanted = true
