@@ -22,11 +22,16 @@ func (h *handlers) hold(ctx context.Context, view *inventory.View, req *request)
 		return answer{}, nil
 	}
 	mark := policy.Mark{Ref: policy.Ref{Kind: policy.KindNamespace, Name: o.Namespace}}
-	if ns := view.Cached(mark); ns.Terminating() && !view.Set.Teardown(ns).Holds(o) {
+	cached := view.Cached(mark)
+	if cached.Terminating() && !view.Set.Teardown(cached).Holds(o) {
 		return answer{}, nil
 	}
 	// The caller may have deleted the namespace a moment ago, or another of its name may have replaced it.
 	ns, err := view.Live().Read(mark)
+	if err != nil && cached.Terminating() {
+		// With no answer the object would go where the webhook fails open. A refusal costs only a retry.
+		ns = cached
+	}
 	if ns == nil {
 		return answer{}, err
 	}

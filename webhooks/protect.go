@@ -25,6 +25,10 @@ func (h *handlers) protect(ctx context.Context, view *inventory.View, req *reque
 	listing, cancel := context.WithTimeout(ctx, slowBudget-lookupBudget)
 	defer cancel()
 	refusals, err := h.inv.Forecast(listing).CheckDelete(h.deleteRequest(req, o))
+	if err != nil && len(refusals) == 0 {
+		// With no answer the object would go where the webhook fails open. The first error stands if the cache knows no more.
+		refusals, _ = view.ForecastDelete(h.deleteRequest(req, o))
+	}
 	for _, r := range refusals {
 		message := view.Set.ExplainRefusal(r, o, func(other *policy.Object) bool { return h.maySee(ctx, view, req, other) })
 		// Helm and some other clients show a warning, but not the text of an error.

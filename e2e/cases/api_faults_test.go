@@ -9,6 +9,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -135,4 +136,23 @@ func TestAStray404IsNotTakenForAnEmptyList(t *testing.T) {
 	mend()
 	e.RemoveFinalizer(dependent, slowFinalizer)
 	e.Gone(role, ns)
+}
+
+func TestWhatFailsOpenIsStillHeldWhileItsNamespaceCannotBeRead(t *testing.T) {
+	e := harness.Proxied(t)
+	teardown := e.Teardown()
+	teardown.Spec.FailurePolicy = admissionregistrationv1.Ignore
+	e.Apply(teardown, e.Protection(neededBy(e, cluster.Database.PolicyKind()), v1alpha1.Protect{Kind: harness.Secrets}))
+	ns := e.Namespace()
+	role, secret := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "operator"}}, harness.Secret(ns.Name, "password")
+	dependent := ofCase(e, harness.Finalized(cluster.Database.New(ns.Name, "orders"), slowFinalizer))
+	e.Create(role, secret, dependent)
+
+	mend := e.Proxy.Inject(proxy.Fault{Path: "/namespaces/" + ns.Name + "$", Status: http.StatusInternalServerError})
+	e.Delete(ns)
+	e.Eventually(e.Live(dependent)).Should(harness.BeTerminating())
+	e.Stays(role, secret)
+	mend()
+	e.RemoveFinalizer(dependent, slowFinalizer)
+	e.Gone(role, secret, ns)
 }

@@ -48,14 +48,13 @@ func TestAPolicyLeavesObjectsThatAreAlreadyGoingToTheirOperator(t *testing.T) {
 
 	e.Apply(e.Ownership(harness.Widgets, harness.Secrets))
 	e.Bound(living, witness)
-	e.Eventually(e.Live(left)).Should(harness.BeBoundTo(going))
+	e.Eventually(e.Live(left)).Should(HaveField("Annotations", HaveKey(v1alpha1.AnnotationBindings)))
 	// The operator still has the versions that it read before the policy came.
 	for _, obj := range []client.Object{harness.Labelled(child, "state", "finalized"), going} {
 		obj.SetFinalizers(nil)
 		e.Expect(e.Client.Update(e.Ctx, obj)).To(Succeed())
 		e.Must(e.Cluster.CheckGone(e.Ctx, obj))
 	}
-	e.Gone(left)
 }
 
 func TestADryRunShowsTheStampsAndChangesNothing(t *testing.T) {

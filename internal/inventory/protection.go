@@ -28,13 +28,22 @@ const (
 
 // CheckDelete asks the ProtectionPolicies about a delete, with up-to-date reads.
 func (v *View) CheckDelete(r policy.DeleteRequest) ([]policy.Refusal, error) {
+	return v.checkDelete(r, liveWorld{v})
+}
+
+// ForecastDelete is CheckDelete from memory. That is enough to refuse a delete, but not to allow one.
+func (v *View) ForecastDelete(r policy.DeleteRequest) ([]policy.Refusal, error) {
+	return v.checkDelete(r, cachedWorld{liveWorld{v}})
+}
+
+func (v *View) checkDelete(r policy.DeleteRequest, world policy.World) ([]policy.Refusal, error) {
 	if len(v.Set.Protections) == 0 {
 		return nil, nil
 	}
 	if !r.Orphan && r.Caller != policy.Sweeper {
 		r.Along = v.Set.Reach(v.ctx, r.Object, v, v, r.Now).Going
 	}
-	return v.Set.CheckDelete(r, liveWorld{v})
+	return v.Set.CheckDelete(r, world)
 }
 
 // ProtectionStatus works out what a policy protects now, mostly from memory.

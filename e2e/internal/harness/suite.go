@@ -19,7 +19,7 @@ import (
 
 // Tests mostly wait, so these limits are set by what a small machine bears, not by its cores.
 var (
-	sharedTurns = make(chan struct{}, 12)
+	sharedTurns = make(chan struct{}, 10)
 	spareTurns  = make(chan struct{}, 3)
 	ownTurns    = make(chan struct{}, 2)
 )
