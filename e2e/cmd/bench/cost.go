@@ -19,12 +19,12 @@ func (b *bench) charge(ctx context.Context, c *cost, work func() (float64, error
 		return err
 	}
 	var seconds float64
-	timed := func() (err error) { seconds, err = work(); return err }
+	run := func() (err error) { seconds, err = work(); return err }
 	apiServer, err := cpuDuring(b.APIServerPID(), func() error {
 		if !b.belay.Replicas[0].Running() {
-			return timed()
+			return run()
 		}
-		belay, err := cpuDuring(b.pid(), timed)
+		belay, err := cpuDuring(b.pid(), run)
 		c.belay.add(belay.Seconds())
 		return err
 	})

@@ -3,16 +3,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
-	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
-	"time"
 
 	"belay.dev/belay/e2e/internal/chaos"
 	"belay.dev/belay/e2e/internal/programs"
+	"belay.dev/belay/e2e/internal/seeded"
 )
 
 func main() {
@@ -22,26 +18,5 @@ func main() {
 	flag.IntVar(&options.Kills, "kills", 50, "least number of replicas killed")
 	flag.IntVar(&options.APIServerRestarts, "restarts", 2, "number of restarts of the API server")
 	flag.BoolVar(&options.Released, "released", false, "test the release, commit "+programs.ReleasedCommit+", in place of the checkout")
-	limit := flag.Duration("limit", 30*time.Minute, "time after which the run is given up")
-	flag.Parse()
-	if err := run(options, *limit); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
-	}
-}
-
-func run(options chaos.Options, limit time.Duration) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	report, err := chaos.Run(ctx, options)
-	if err != nil {
-		return err
-	}
-	fmt.Print(report)
-	if !report.Passed() {
-		return errors.New("the checker found something wrong")
-	}
-	return nil
+	seeded.Main(func(ctx context.Context) (seeded.Report, error) { return chaos.Run(ctx, options) }, "the checker found something wrong")
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/e2e/internal/seeded"
 	"belay.dev/belay/e2e/internal/service"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -48,11 +49,11 @@ func (a *admin) work(ctx, storming context.Context) error {
 	for {
 		for _, i := range a.random.Perm(len(upsets)) {
 			owner, lasts := oneOf(a.random, ownerKinds(a.released)...), between(a.random, time.Second, 5*time.Second)
-			if !pause(storming, between(a.random, 2*time.Second, 12*time.Second)) {
+			if !seeded.Pause(storming, between(a.random, 2*time.Second, 12*time.Second)) {
 				return nil
 			}
 			a.history.note(time.Now(), "admin: %s (%s)", upsets[i].name, owner.Kind)
-			if err := upsets[i].play(a, ctx, owner, func() { pause(storming, lasts) }); err != nil {
+			if err := upsets[i].play(a, ctx, owner, func() { seeded.Pause(storming, lasts) }); err != nil {
 				return fmt.Errorf("%s: %w", upsets[i].name, err)
 			}
 			a.history.note(time.Now(), "admin: done")
@@ -139,7 +140,7 @@ func (a *admin) pauseReplica(ctx context.Context, _ cluster.CustomKind, meanwhil
 	replica.Pause()
 	defer replica.Resume()
 	if meanwhile(); a.random.IntN(4) == 0 {
-		pause(ctx, 15*time.Second)
+		seeded.Pause(ctx, 15*time.Second)
 	}
 	return nil
 }
@@ -148,7 +149,7 @@ var approval = regexp.MustCompile(regexp.QuoteMeta(v1alpha1.AnnotationApprovePru
 
 // approve approves each paused cascade after a moment, until ctx ends.
 func (a *admin) approve(ctx context.Context) {
-	for pause(ctx, 2*time.Second) {
+	for seeded.Pause(ctx, 2*time.Second) {
 		policy := ownershipOf(cluster.Gadget, a.released)
 		// If this fails, the next round tries again.
 		_ = a.cluster.Change(ctx, policy, func() {

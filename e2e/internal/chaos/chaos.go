@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"belay.dev/belay/e2e/internal/plane"
+	"belay.dev/belay/e2e/internal/seeded"
 	"belay.dev/belay/e2e/internal/service"
 )
 
@@ -125,7 +126,7 @@ func (r *run) storm(ctx context.Context, users *users, admin *admin, killer *kil
 	for report := r.report; report.Kills < r.Kills || int(users.accepted.Load()) < r.Operations || report.APIServerRestarts < r.APIServerRestarts; {
 		// The kills keep pace with the operations, or a slow machine would do little but start replicas.
 		for int(users.accepted.Load())*r.Kills < r.Operations*min(report.Kills, r.Kills) && storming.Err() == nil {
-			pause(storming, 100*time.Millisecond)
+			seeded.Pause(storming, 100*time.Millisecond)
 		}
 		if err := killer.strike(storming, report); err != nil {
 			calm()
@@ -151,7 +152,7 @@ const settleLimit = 4 * time.Minute
 
 // settle judges the cluster again and again, until nothing is left to wait for or the time is up.
 func (r *run) settle(ctx context.Context, users *users, journal *journal) (Verdict, error) {
-	for deadline := time.Now().Add(settleLimit); pause(ctx, 2*time.Second); {
+	for deadline := time.Now().Add(settleLimit); seeded.Pause(ctx, 2*time.Second); {
 		late := time.Now().After(deadline)
 		verdict, err := r.inspect(ctx, users, journal, late)
 		if late || err == nil && verdict.settled() {
@@ -178,16 +179,6 @@ func (r *run) inspect(ctx context.Context, users *users, journal *journal, final
 		return Verdict{}, err
 	}
 	return judge(users.history, changes, reported), nil
-}
-
-// pause says whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
 
 func between(random *rand.Rand, least, most time.Duration) time.Duration {

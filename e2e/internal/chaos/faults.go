@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"belay.dev/belay/e2e/internal/proxy"
+	"belay.dev/belay/e2e/internal/seeded"
 )
 
 // injectFaults changes what is wrong between Belay and the API server every few
@@ -51,7 +52,7 @@ func injectFaults(ctx context.Context, p *proxy.Proxy, random *rand.Rand) map[st
 				p.Inject(proxy.Fault{Path: path, Freeze: true, When: strike("frozen watch", 100)})
 			}
 			half := between(random, 300*time.Millisecond, 1500*time.Millisecond)
-			pause(ctx, half)
+			seeded.Pause(ctx, half)
 			// A watch that breaks during a fault loses the events that were held back, or can't be resumed.
 			if random.IntN(2) == 0 || kind == 6 {
 				broken := p.BreakWatches(path)
@@ -59,7 +60,7 @@ func injectFaults(ctx context.Context, p *proxy.Proxy, random *rand.Rand) map[st
 				struck["broken watch"] += broken
 				mu.Unlock()
 			}
-			pause(ctx, half)
+			seeded.Pause(ctx, half)
 			p.Clear()
 		}
 	}

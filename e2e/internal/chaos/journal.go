@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/e2e/internal/seeded"
 )
 
 // change is one version of an object, or its removal.
@@ -73,7 +74,7 @@ func startJournal(ctx context.Context, c *cluster.Cluster, background *sync.Wait
 	for kind, resource := range kinds {
 		background.Go(func() {
 			// Nothing is compacted, so a watch from the first revision replays the kind's whole past.
-			for version := "1"; pause(ctx, 100*time.Millisecond); {
+			for version := "1"; seeded.Pause(ctx, 100*time.Millisecond); {
 				if w, err := api.Resource(resource).Watch(ctx, metav1.ListOptions{ResourceVersion: version}); err == nil {
 					version = cmp.Or(j.follow(kind, w), version)
 				}

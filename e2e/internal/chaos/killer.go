@@ -22,6 +22,7 @@ import (
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/plane"
+	"belay.dev/belay/e2e/internal/seeded"
 	"belay.dev/belay/e2e/internal/service"
 )
 
@@ -43,7 +44,7 @@ func newKiller(p *plane.Plane, s *service.Service, random *rand.Rand) (*killer, 
 }
 
 func (k *killer) supervise(ctx context.Context) {
-	for pause(ctx, 500*time.Millisecond) {
+	for seeded.Pause(ctx, 500*time.Millisecond) {
 		for _, r := range k.replicas {
 			if r.Crashed() {
 				k.exits.Add(1)
@@ -66,7 +67,7 @@ func (k *killer) strike(ctx context.Context, report *Report) error {
 	}); err != nil {
 		return err
 	}
-	pause(ctx, work)
+	seeded.Pause(ctx, work)
 	leases := k.plane.Clientset.CoordinationV1().Leases(cluster.BelayAccount.Namespace)
 	lease, err := leases.Get(ctx, "belay", metav1.GetOptions{})
 	if err != nil {

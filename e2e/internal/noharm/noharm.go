@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"belay.dev/belay/e2e/internal/plane"
+	"belay.dev/belay/e2e/internal/seeded"
 	"belay.dev/belay/e2e/internal/service"
 )
 
@@ -119,7 +120,7 @@ func (r *run) play(ctx context.Context) (*Report, error) {
 			s.start(ctx, &background)
 		}
 	}
-	for end := time.Now().Add(lastDeletion + time.Duration(random.Int64N(int64(10*time.Second)))); time.Now().Before(end) && pause(ctx, censusEvery); {
+	for end := time.Now().Add(lastDeletion + time.Duration(random.Int64N(int64(10*time.Second)))); time.Now().Before(end) && seeded.Pause(ctx, censusEvery); {
 		if err := r.onBoth(ctx, (*world).noteDepartures); err != nil {
 			return nil, err
 		}
@@ -136,7 +137,7 @@ const leastAfterOutages, leastQuiet = 45 * time.Second, 15 * time.Second
 
 // watch compares the worlds until nothing more goes without Belay, and Belay has caught up or run out of time.
 func (r *run) watch(ctx context.Context, stories []*story) (*Report, error) {
-	for began, round := time.Now(), 0; pause(ctx, censusEvery); round++ {
+	for began, round := time.Now(), 0; seeded.Pause(ctx, censusEvery); round++ {
 		if err := r.onBoth(ctx, (*world).noteDepartures); err != nil {
 			return nil, err
 		}
@@ -150,14 +151,4 @@ func (r *run) watch(ctx context.Context, stories []*story) (*Report, error) {
 		}
 	}
 	return nil, ctx.Err()
-}
-
-// pause says whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/e2e/internal/seeded"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -126,16 +127,16 @@ func (s *stage) build(ctx context.Context) error {
 func (s *stage) start(ctx context.Context, background *sync.WaitGroup) {
 	for _, actor := range s.actors {
 		background.Go(func() {
-			for pause(ctx, time.Second) {
+			for seeded.Pause(ctx, time.Second) {
 				// Like any controller, an actor tries again in its next pass.
 				_ = actor(ctx)
 			}
 		})
 	}
 	background.Go(func() {
-		pause(ctx, s.story.at)
+		seeded.Pause(ctx, s.story.at)
 		for _, request := range slices.Concat(s.before, s.story.deletion.requests(s)) {
-			for s.send(ctx, request) != nil && pause(ctx, time.Second) {
+			for s.send(ctx, request) != nil && seeded.Pause(ctx, time.Second) {
 			}
 		}
 	})
