@@ -8,14 +8,20 @@ linters:
     - bodyclose
     - errorlint
     - misspell
-    - nolintlint
     - unconvert
   settings:
     staticcheck:
       dot-import-whitelist:
         - github.com/onsi/gomega
         - github.com/onsi/gomega/gstruct
+  # Exceptions go here, never in a comment. Checkouts share the linter's cache, and it looks for
+  # a cached finding's comments in the checkout that it came from, which may have gone.
   exclusions:
+    generated: disable
+    rules:
+      # A conversion is how this file checks a released type.
+      - path: internal/compat/released_test[.]go
+        linters: [unconvert]
     presets:
       - std-error-handling
 issues:

@@ -51,7 +51,8 @@ func releaseOf(o *policy.Object) types.NamespacedName {
 func revisions(ctx context.Context, api *kube.Client, release types.NamespacedName) (found []*policy.Object, err error) {
 	selector, err := labels.ValidatedSelectorFromSet(labels.Set{"owner": "helm", "name": release.Name})
 	if err != nil || release.Name == "" || len(validation.IsDNS1123Label(release.Namespace)) > 0 {
-		return nil, nil //nolint:nilerr // Helm can't have stored a release of such a name.
+		// Helm can't have stored a release of such a name.
+		return nil, nil
 	}
 	_, err = api.Each(ctx, secrets, release.Namespace, metav1.ListOptions{LabelSelector: selector.String()}, func(m *metav1.ObjectMeta) {
 		found = append(found, policy.NewObject(schema.GroupKind{Kind: "Secret"}, m))

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -87,7 +88,7 @@ func (m *mirror) report(err error) {
 	changed := false
 	m.apply(func() []change {
 		was := m.store.err
-		m.store.err, changed = err, (was == nil) != (err == nil) || was == ErrSyncing //nolint:errorlint // The sentinel is never wrapped here.
+		m.store.err, changed = err, (was == nil) != (err == nil) || errors.Is(was, ErrSyncing)
 		return nil
 	})
 	if changed {
