@@ -1,7 +1,6 @@
 package install
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 	"testing"
@@ -58,12 +57,15 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 
 	s.step("the founding cases pass while the CA and the certificate are renewed")
 	founding := make(chan error, 1)
-	var output bytes.Buffer
-	go func() { founding <- s.belay.RunCases(s.Ctx, &output, "-v", "-run=^TestFounding") }()
+	go func() { founding <- s.passCases("TestFounding") }()
 	s.renewUnderWrites(s.newFamily().owner)
-	s.Expect(<-founding).To(Succeed(), output.String())
-	s.Expect(strings.Count(output.String(), "\n--- PASS: TestFounding")).To(BeNumerically(">", 0), output.String())
-	s.Expect(output.String()).NotTo(ContainSubstring("--- SKIP"))
+	s.Must(<-founding)
+
+	s.step("an operator in a Pod outlives its resource")
+	operator, err := s.belay.PackOperator(s.Ctx, t.TempDir())
+	s.Must(err)
+	s.Must(s.node.Load(operator, s.belay.Operator))
+	s.Must(s.passCases("TestAnOperatorsPod"))
 
 	s.step("every metric that an alert or the dashboard names is exported, to readers only")
 	s.checkMetrics()

@@ -3,10 +3,14 @@
 package install
 
 import (
+	"bytes"
+	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -74,6 +78,19 @@ func (s *site) loadImage() {
 	archive, err := source.SaveImage(s.T.TempDir(), s.belay.Image, release.Binary{Platform: release.Platform{OS: "linux", Arch: runtime.GOARCH}, Path: binary})
 	s.Must(err)
 	s.Must(s.node.Load(archive, s.belay.Image))
+}
+
+// passCases runs the cases whose names start with prefix against the release. None may skip.
+func (s *site) passCases(prefix string) error {
+	var output bytes.Buffer
+	err := s.belay.RunCases(s.Ctx, &output, "-v", "-run=^"+prefix)
+	if err == nil && (!strings.Contains(output.String(), "\n--- PASS: "+prefix) || strings.Contains(output.String(), "--- SKIP")) {
+		err = errors.New("not every case ran")
+	}
+	if err != nil {
+		return fmt.Errorf("%w\n%s", err, &output)
+	}
+	return nil
 }
 
 func (s *site) kubectl(args ...string) string {

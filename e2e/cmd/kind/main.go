@@ -45,6 +45,11 @@ func run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	// These are a release's flags, so that the image needs no C library and the two builds share their work.
+	operator, err := belay.PackOperator(ctx, dir, "CGO_ENABLED=0", "GOOS=linux", "GOFLAGS=-trimpath")
+	if err != nil {
+		return err
+	}
 
 	// The user's own kubeconfig and kind clusters are left alone.
 	name, kubeconfig := "--name="+cluster.UniqueName("belay"), filepath.Join(dir, "kubeconfig")
@@ -59,7 +64,7 @@ func run(ctx context.Context) (err error) {
 	if err := kind(ctx, "create", "cluster", name, "--kubeconfig="+kubeconfig, "--image="+os.Getenv("KIND_NODE_IMAGE"), "--wait=5m", "--retain"); err != nil {
 		return err
 	}
-	for _, path := range append(strings.Fields(os.Getenv("KIND_IMAGE_ARCHIVES")), archive) {
+	for _, path := range append(strings.Fields(os.Getenv("KIND_IMAGE_ARCHIVES")), archive, operator) {
 		if err := kind(ctx, "load", "image-archive", name, path); err != nil {
 			return err
 		}

@@ -41,6 +41,8 @@ type Release struct {
 	Root string
 	// Image is the image that the cluster's nodes have.
 	Image name.Tag
+	// Operator is the image of PackOperator.
+	Operator name.Tag
 }
 
 // CreateNamespace creates Belay's namespace, which enforces the restricted Pod Security level.
@@ -100,7 +102,7 @@ func (r Release) Helm(ctx context.Context, args ...string) error {
 func (r Release) RunCases(ctx context.Context, out io.Writer, flags ...string) error {
 	cmd := exec.CommandContext(ctx, "go", append([]string{"test", "./cases", "-count=1", "-timeout=90m"}, flags...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = filepath.Join(r.Root, "e2e"), out, out
-	cmd.Env = append(os.Environ(), "BELAY_E2E_KUBECONFIG="+r.Cluster.Kubeconfig)
+	cmd.Env = append(os.Environ(), "BELAY_E2E_KUBECONFIG="+r.Cluster.Kubeconfig, OperatorVariable+"="+r.Operator.String())
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("the cases: %w", err)
 	}

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing/fstest"
 
@@ -77,8 +78,13 @@ func (r Release) deploy(ctx context.Context, verb string, manifests []string) (e
 }
 
 // Operator has the manifests of what operators.Hosted needs, all named operator, with rights on a kind's objects.
-func Operator(kind cluster.CustomKind) string {
-	return strings.NewReplacer("$GROUP", kind.Group, "$RESOURCE", kind.Resource()).Replace(`
+func Operator(kind cluster.CustomKind) string { return operator("localhost/none", 0, kind) }
+
+// OperatorFrom is Operator with a Pod that runs an image, and has some seconds to stop.
+func OperatorFrom(image string, kind cluster.CustomKind) string { return operator(image, 10, kind) }
+
+func operator(image string, graceSeconds int, kind cluster.CustomKind) string {
+	return strings.NewReplacer("$IMAGE", image, "$GRACE", strconv.Itoa(graceSeconds), "$GROUP", kind.Group, "$RESOURCE", kind.Resource()).Replace(`
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: operator}
@@ -111,10 +117,11 @@ spec:
       labels: {app: operator}
     spec:
       serviceAccountName: operator
-      terminationGracePeriodSeconds: 0
+      terminationGracePeriodSeconds: $GRACE
       containers:
         - name: main
-          image: localhost/none
+          image: $IMAGE
+          env: [{name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]
           envFrom: [secretRef: {name: operator}]`)
 }
 

@@ -60,15 +60,11 @@ func (p *Pod) environment(ctx context.Context) ([]string, error) {
 
 	env := []string{"KUBECONFIG=" + kubeconfig}
 	for _, from := range p.Object.Spec.Containers[0].EnvFrom {
-		var source corev1.ConfigMap
-		err := p.node.admin.Client.Get(ctx, client.ObjectKey{Namespace: p.Object.Namespace, Name: from.ConfigMapRef.Name}, &source)
-		if ptr.Deref(from.ConfigMapRef.Optional, false) {
-			err = client.IgnoreNotFound(err)
-		}
+		data, err := p.variables(ctx, from)
 		if err != nil {
 			return nil, err
 		}
-		for name, value := range source.Data {
+		for name, value := range data {
 			env = append(env, name+"="+value)
 		}
 	}
@@ -82,6 +78,26 @@ func (p *Pod) environment(ctx context.Context) ([]string, error) {
 		env = append(env, variable.Name+"="+variable.Value)
 	}
 	return env, cluster.WriteKubeconfig(kubeconfig, config)
+}
+
+// variables reads a source of environment variables.
+func (p *Pod) variables(ctx context.Context, from corev1.EnvFromSource) (map[string]string, error) {
+	api := client.NewNamespacedClient(p.node.admin.Client, p.Object.Namespace)
+	if from.SecretRef != nil {
+		var source corev1.Secret
+		err := api.Get(ctx, client.ObjectKey{Name: from.SecretRef.Name}, &source)
+		data := map[string]string{}
+		for name, value := range source.Data {
+			data[name] = string(value)
+		}
+		return data, err
+	}
+	var source corev1.ConfigMap
+	err := api.Get(ctx, client.ObjectKey{Name: from.ConfigMapRef.Name}, &source)
+	if ptr.Deref(from.ConfigMapRef.Optional, false) {
+		err = client.IgnoreNotFound(err)
+	}
+	return source.Data, err
 }
 
 // arguments fills in variables, and moves the container's declared ports to loopback, and its mounted paths into the Pod's folder.
