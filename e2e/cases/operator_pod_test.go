@@ -57,7 +57,7 @@ func TestAnOperatorsPodOutlivesItsResourceInAHelmUninstall(t *testing.T) {
 			e.Consistently(r.pods).Should(ConsistOf(And(HaveField("UID", before[0].UID), HaveField("DeletionTimestamp", BeNil()))))
 
 			secret := harness.Secret(r.Namespace, "operator")
-			e.Edit(secret, func() { secret.Data = map[string][]byte{"finished": []byte("yes")} })
+			e.Change(secret, func() { secret.Data = map[string][]byte{"finished": []byte("yes")} })
 			e.Gone(append(r.Parts(), r.database)...)
 			e.Eventually(r.pods).Should(BeEmpty())
 		})

@@ -6,10 +6,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 // Deployment is the Switch for a Belay that the chart installed.
@@ -29,7 +31,7 @@ func FindDeployment(ctx context.Context, admin *cluster.Cluster) (*Deployment, e
 	return d, nil
 }
 
-// Start scales the Deployment back to the size at which it was found.
+// Start scales the Deployment back to the size at which it was found, and waits until the API server reaches it.
 func (d *Deployment) Start(ctx context.Context) error {
 	if err := d.scale(ctx, d.replicas); err != nil {
 		return err
@@ -41,7 +43,8 @@ func (d *Deployment) Start(ctx context.Context) error {
 		if status := d.object.Status; status.ObservedGeneration < d.object.Generation || status.ReadyReplicas < d.replicas {
 			return fmt.Errorf("%d of %d replicas are ready", status.ReadyReplicas, d.replicas)
 		}
-		return nil
+		// The Service routes to a Pod only a moment after that is ready. Without Belay's answer a policy is refused.
+		return d.admin.Client.Create(ctx, &v1alpha1.TeardownPolicy{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}}, client.DryRunAll)
 	})
 }
 
