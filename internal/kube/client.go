@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,13 @@ type Client struct {
 	http      *http.Client
 	// timeout bounds each request; zero waits for ever.
 	timeout time.Duration
+	// firstPages has, for each listKey, the size of a first page that suits the objects seen last.
+	firstPages sync.Map
+}
+
+type listKey struct {
+	resource schema.GroupVersionResource
+	whole    bool
 }
 
 // NewClient connects to a cluster. Its callers bound their concurrency and the API
@@ -90,7 +98,7 @@ func (c *Client) get(ctx context.Context, resource schema.GroupVersionResource, 
 
 // Each lists a resource in a namespace, or in all, and returns the list's resourceVersion.
 func (c *Client) Each(ctx context.Context, resource schema.GroupVersionResource, namespace string, opts metav1.ListOptions, visit func(*metav1.ObjectMeta)) (string, error) {
-	return c.paginate(ctx, opts, func(ctx context.Context, opts metav1.ListOptions) (page, error) {
+	return c.paginate(ctx, listKey{resource, false}, opts, func(ctx context.Context, opts metav1.ListOptions) (page, error) {
 		list, err := c.Metadata.Resource(resource).Namespace(namespace).List(ctx, opts)
 		if err != nil {
 			return page{}, err
@@ -108,7 +116,7 @@ func (c *Client) Each(ctx context.Context, resource schema.GroupVersionResource,
 func (c *Client) EachWhole(ctx context.Context, resource schema.GroupVersionResource, namespace string, visit func(*unstructured.Unstructured)) error {
 	// The size of a decoded object isn't known, so pages are sized for large ones.
 	const assumedSize = 8 << 10
-	_, err := c.paginate(ctx, metav1.ListOptions{}, func(ctx context.Context, opts metav1.ListOptions) (page, error) {
+	_, err := c.paginate(ctx, listKey{resource, true}, metav1.ListOptions{}, func(ctx context.Context, opts metav1.ListOptions) (page, error) {
 		list, err := c.Dynamic.Resource(resource).Namespace(namespace).List(ctx, opts)
 		if err != nil {
 			return page{}, err
@@ -129,9 +137,12 @@ type page struct {
 
 // paginate reads a list to its end and returns its resourceVersion. Pages are sized to
 // bound memory, since even an annotation can hold a copy of its whole object.
-func (c *Client) paginate(ctx context.Context, opts metav1.ListOptions, read func(context.Context, metav1.ListOptions) (page, error)) (string, error) {
-	const firstPage, largestPage, pageBytes = 32, 1000, 1 << 20
-	opts.Limit = firstPage
+func (c *Client) paginate(ctx context.Context, key listKey, opts metav1.ListOptions, read func(context.Context, metav1.ListOptions) (page, error)) (string, error) {
+	const blindPage, largestFirstPage, largestPage, pageBytes = 32, 250, 1000, 1 << 20
+	opts.Limit = blindPage
+	if size, ok := c.firstPages.Load(key); ok {
+		opts.Limit = size.(int64)
+	}
 	for items, bytes := 0, 0; ; {
 		pageCtx, cancel := c.bounded(ctx)
 		p, err := read(pageCtx, opts)
@@ -139,12 +150,15 @@ func (c *Client) paginate(ctx context.Context, opts metav1.ListOptions, read fun
 		if err != nil {
 			return "", err
 		}
-		if opts.Continue = p.Continue; opts.Continue == "" {
-			return p.ResourceVersion, nil
-		}
 		// Large objects come in runs, so a page of small ones says little about the next.
 		items, bytes = items+p.items, bytes+p.bytes
 		fitting := min(p.items*pageBytes/(p.bytes+1), items*pageBytes/(bytes+1))
 		opts.Limit = min(max(int64(fitting), 4), 2*opts.Limit, largestPage)
+		if opts.Continue = p.Continue; opts.Continue == "" {
+			if p.items > 0 && items >= blindPage {
+				c.firstPages.Store(key, min(opts.Limit, largestFirstPage))
+			}
+			return p.ResourceVersion, nil
+		}
 	}
 }

@@ -89,7 +89,7 @@ func ListJSON[T any](ctx context.Context, r *Reader, kind Kind, namespace string
 	var items []T
 	err := kind.inAnyVersion(func(version string) error {
 		items = nil
-		_, err := r.API.paginate(ctx, metav1.ListOptions{}, func(ctx context.Context, opts metav1.ListOptions) (page, error) {
+		_, err := r.API.paginate(ctx, listKey{kind.At(version), true}, metav1.ListOptions{}, func(ctx context.Context, opts metav1.ListOptions) (page, error) {
 			l, size, err := decode[list](ctx, r.request(kind.Path(version, namespace)).
 				Param("limit", strconv.FormatInt(opts.Limit, 10)).Param("continue", opts.Continue))
 			if err != nil {

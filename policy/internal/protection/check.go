@@ -48,34 +48,40 @@ type Refusal struct {
 
 // Check lists the policies' objections to a delete, one for each at most. An error means that there may be more.
 func (s *Set) Check(r Request, world World) (refusals []Refusal, err error) {
-	target := r.Object
-	if s.exempt(target) || r.Caller == WorkloadController || len(s.Policies) == 0 {
+	if s.exempt(r.Object) || r.Caller == WorkloadController || len(s.Policies) == 0 {
 		return nil, nil
 	}
 	e := &evaluation{set: s, world: world}
-	var namespace *object.Object
-	if target.Namespace != "" {
-		if namespace, err = e.get(object.NamespaceRef(target.Namespace)); err != nil {
-			return nil, err
-		}
-	}
 	for _, p := range s.valid() {
-		refusal := Refusal{Policy: p.Name, Audit: p.Audit()}
-		var n *Need
-		var failed error
-		switch {
-		case namespace.Terminating():
-			refusal.Until = namespace.Deleted.Add(p.timeout)
-			n, failed = e.held(p, target, namespace, r.Now)
-		case r.Caller != Sweeper:
-			n, failed = e.threatened(p, r)
-		}
+		n, until, failed := e.objection(p, r)
 		if err = cmp.Or(err, failed); n != nil {
-			refusal.Need = *n
-			refusals = append(refusals, refusal)
+			refusals = append(refusals, Refusal{Need: *n, Policy: p.Name, Audit: p.Audit(), Until: until})
 		}
 	}
 	return refusals, err
+}
+
+// objection says why a policy objects to a delete and, in a terminating namespace, until when.
+func (e *evaluation) objection(p *Policy, r Request) (n *Need, until time.Time, err error) {
+	if r.Caller != Sweeper {
+		// Most deletes are harmless whatever state their namespace is in, which spares them a read of it.
+		own, ownErr := e.need(p, r.Object)
+		if n, err = e.threatened(p, r); own == nil && n == nil && ownErr == nil && err == nil {
+			return nil, until, nil
+		}
+	}
+	if r.Object.Namespace == "" {
+		return n, until, err
+	}
+	namespace, unread := e.get(object.NamespaceRef(r.Object.Namespace))
+	switch {
+	case unread != nil:
+		return nil, until, unread
+	case namespace.Terminating():
+		n, err = e.held(p, r.Object, namespace, r.Now)
+		until = namespace.Deleted.Add(p.timeout)
+	}
+	return n, until, err
 }
 
 // held says why an object in a terminating namespace has to stay for now. Only a need can end, so only a need holds.
