@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -17,8 +18,20 @@ const manyKinds = `owner: {namespaceSelector: {}}, children: {kinds: [{kind: Sec
 
 var ofA = marked("Widget/shop/a")
 
+// indexedWorld is a world that can also list an owner's children, as the service's can. It counts the owners that are looked up.
+type indexedWorld struct {
+	*world
+	worldIndex
+	lookups *int
+}
+
+func (w indexedWorld) Cached(m policy.Mark) *policy.Object {
+	*w.lookups++
+	return w.world.Cached(m)
+}
+
 func (w *world) cascade(owner *policy.Object) policy.Cascade {
-	return w.set.Cascade(owner, slices.Collect(maps.Values(w.objects)), w, w.now)
+	return w.set.Cascade(owner, slices.Collect(maps.Values(w.objects)), indexedWorld{w, worldIndex{w}, new(int)}, w.now)
 }
 
 func names(steps []policy.Step) []string {
@@ -89,6 +102,14 @@ func TestCyclesFinish(t *testing.T) {
 		s.Expect(names(s.cascade(a).Now)).To(ConsistOf("b"))
 		s.Expect(s.cascade(s.terminate(s.b, finalized(v1alpha1.FinalizerCascade))).Done()).To(BeTrue())
 	})
+	t.Run("a ring", func(t *testing.T) {
+		s := newScene(t, manyKinds)
+		links := s.deletedChain(5)
+		s.Expect(s.cascade(links[2]).Done()).To(BeFalse())
+		links[0].Labels = map[string]string{v1alpha1.LabelOwnerPrefix + string(links[4].UID): "true"}
+		links[0].Annotations = map[string]string{v1alpha1.AnnotationOwner: "Widget/link4"}
+		s.Expect(s.cascade(links[2]).Done()).To(BeTrue())
+	})
 	t.Run("an owner in its own child namespace", func(t *testing.T) {
 		s := newScene(t, manyKinds)
 		shop := s.update(draft(policy.KindNamespace, "shop"), ofA)
@@ -106,6 +127,29 @@ func TestCyclesFinish(t *testing.T) {
 		s.terminate(definition)
 		s.Expect(s.cascade(a).Done()).To(BeTrue())
 	})
+}
+
+// deletedChain makes Widgets that each own the next, and begins the deletion of all.
+func (w *world) deletedChain(length int) []*policy.Object {
+	links := []*policy.Object{w.add(widget, "shop/link0")}
+	for i := 1; i < length; i++ {
+		links = append(links, w.create(widget, fmt.Sprint("shop/link", i), marked(fmt.Sprint("Widget/link", i-1))))
+	}
+	for i := range links {
+		links[i] = w.terminate(links[i], finalized(v1alpha1.FinalizerCascade))
+	}
+	return links
+}
+
+func TestPlanningTheEndOfAChainCostsTheSameAtAnyLength(t *testing.T) {
+	lookups := func(length int) (count int) {
+		s := newScene(t, manyKinds)
+		links := s.deletedChain(length)
+		plan := s.set.Cascade(links[length-2], links[length-1:], indexedWorld{s.world, worldIndex{s.world}, &count}, s.now)
+		s.Expect(plan.Awaited).To(HaveLen(1))
+		return count
+	}
+	NewWithT(t).Expect(lookups(50)).To(Equal(lookups(5)))
 }
 
 func TestNamespaceStaysForWhatMustStayInside(t *testing.T) {

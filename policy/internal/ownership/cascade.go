@@ -132,7 +132,13 @@ func (s *Set) splitWaves(out *Cascade, owner *object.Object, steps []Step, c obj
 			deletedNamespaces[step.Child.Name] = true
 		}
 	}
-	current, waiting := WaveAccess, sync.OnceValue(func() map[types.UID]bool { return s.waitingFor(owner, c) })
+	current := WaveAccess
+	waiting := sync.OnceValue(func() map[types.UID]bool {
+		if index, ok := c.(Index); ok && !s.mayLeadBack(steps, owner, index) {
+			return nil
+		}
+		return s.waitingFor(owner, c)
+	})
 	var writes []Step
 	for _, step := range steps {
 		if step.Decision.Action == Delete && deletedNamespaces[step.Child.Namespace] && step.Wave != WaveFirst {
@@ -175,27 +181,4 @@ func (s *Set) splitWaves(out *Cascade, owner *object.Object, steps []Step, c obj
 func leftToKubernetes(child *object.Object) bool {
 	return child.Terminating() && !object.IsContainer(child.Kind) && len(child.Finalizers) > 0 &&
 		!slices.ContainsFunc(child.Finalizers, func(name string) bool { return !object.ControlPlaneFinalizer(name) })
-}
-
-// waitingFor lists the objects whose deletion waits for this one's: its namespace, its CRD and its owners, and theirs.
-func (s *Set) waitingFor(o *object.Object, c object.Cluster) map[types.UID]bool {
-	waiting, containers := map[types.UID]bool{}, map[object.Ref]bool{}
-	queue := []*object.Object{o}
-	visit := func(next *object.Object) {
-		if next.Terminating() && next.UID != o.UID && !waiting[next.UID] {
-			waiting[next.UID], queue = true, append(queue, next)
-		}
-	}
-	for ; len(queue) > 0; queue = queue[1:] {
-		// The links of a chain mostly share their namespace and their CRD.
-		if place := (object.Ref{Kind: queue[0].Kind, Namespace: queue[0].Namespace}); !containers[place] {
-			containers[place] = true
-			visit(c.Cached(object.Mark{Ref: object.NamespaceRef(place.Namespace)}))
-			visit(c.Cached(object.Mark{Ref: object.DefinitionOf(s.kinds, place.Kind)}))
-		}
-		for owner := range s.boundOwners(queue[0], c) {
-			visit(owner)
-		}
-	}
-	return waiting
 }
