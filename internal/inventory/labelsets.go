@@ -9,10 +9,13 @@ var labelSeed = maphash.MakeSeed()
 
 // labelSets lets objects with equal labels share one map. An owner's children
 // mostly have the same, and the smallest map is a fifth of what a child costs.
-type labelSets [2048]map[string]string
+type labelSets map[uint64]map[string]string
+
+// mostLabelSets bounds what is kept for objects that have gone, or share with none.
+const mostLabelSets = 8192
 
 // share returns an equal map that it has seen lately, or else the given one. It is for one goroutine.
-func (s *labelSets) share(labels map[string]string) map[string]string {
+func (s labelSets) share(labels map[string]string) map[string]string {
 	if len(labels) == 0 {
 		return labels
 	}
@@ -20,9 +23,12 @@ func (s *labelSets) share(labels map[string]string) map[string]string {
 	for key, value := range labels {
 		sum += maphash.Comparable(labelSeed, [2]string{key, value})
 	}
-	slot := &s[sum%uint64(len(s))]
-	if !maps.Equal(*slot, labels) {
-		*slot = labels
+	if seen := s[sum]; maps.Equal(seen, labels) {
+		return seen
 	}
-	return *slot
+	if len(s) >= mostLabelSets {
+		clear(s)
+	}
+	s[sum] = labels
+	return labels
 }

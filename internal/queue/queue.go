@@ -89,6 +89,14 @@ func Raced(err error) bool {
 // Running says whether this replica leads and the queue takes keys.
 func (q *Queue[K]) Running() bool { return q.running.Load() != nil }
 
+// Len is the number of keys that wait for a worker.
+func (q *Queue[K]) Len() int {
+	if running := q.running.Load(); running != nil {
+		return (*running).Len()
+	}
+	return 0
+}
+
 // Add adds keys.
 func (q *Queue[K]) Add(keys ...K) { q.add(priorityqueue.AddOpts{}, keys) }
 

@@ -5,7 +5,6 @@ package report
 import (
 	"maps"
 	"reflect"
-	"slices"
 	"sync"
 	"unique"
 
@@ -87,11 +86,16 @@ func (s *StatusStore) SetChild(child policy.Ref, states ...ChildState) (fresh []
 	return fresh
 }
 
-// Children lists the children that have a state.
-func (s *StatusStore) Children() []policy.Ref {
+// ChildrenExcept lists the children that have a state and fail a test, which must not use the store.
+func (s *StatusStore) ChildrenExcept(test func(policy.Ref) bool) (children []policy.Ref) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.states))
+	for child := range s.states {
+		if !test(child) {
+			children = append(children, child)
+		}
+	}
+	return children
 }
 
 // IsChild says whether an object has a state under any policy.

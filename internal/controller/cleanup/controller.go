@@ -48,8 +48,9 @@ type controller struct {
 	owners   queue.Queue[policy.Mark]
 	prunes   queue.Queue[struct{}]
 	limits   queue.Queue[struct{}]
-	// sweeps runs the pass over everything that a reset calls for.
-	sweeps queue.Queue[struct{}]
+	// sweeps runs the pass over everything that a reset calls for, and rounds its slow part.
+	sweeps, rounds queue.Queue[struct{}]
+	round          round
 
 	candidates *pruneCandidates
 	limiter    *limiter
@@ -87,29 +88,9 @@ func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, w
 		c.prunes.Run(mgr, "prunes", 1, c.reconcilePrunes, meter),
 		c.limits.Run(mgr, "limits", 1, c.reconcileLimits, meter),
 		c.sweeps.Run(mgr, "sweeps", 1, c.sweep, sweep),
+		c.rounds.Run(mgr, "rounds", 1, c.advanceRound, sweep),
 		inventory.OnChange(ctx, mgr.GetCache(), meter, meter, &v1alpha1.OwnershipPolicy{}),
 	)
-}
-
-func (c *controller) sweep(ctx context.Context, _ struct{}) (time.Duration, error) {
-	view := c.inv.Forecast(ctx)
-	if view.Set == nil {
-		return 0, nil
-	}
-	children, owners := view.Involved()
-	c.children.AddLast(refs(children)...)
-	// An object that is counted as a child may no longer be one under the new policies.
-	c.children.AddLast(c.status.Children()...)
-	for _, owner := range owners {
-		c.owners.Add(keyOf(owner))
-	}
-	for _, child := range children {
-		if child.Terminating() {
-			c.children.Add(child.Ref)
-		}
-	}
-	c.prunes.Add(struct{}{})
-	return 0, nil
 }
 
 // changed queues whatever an object's change may affect.

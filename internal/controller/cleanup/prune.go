@@ -29,6 +29,10 @@ func (c *controller) reconcilePrunes(ctx context.Context, _ struct{}) (time.Dura
 	if set == nil {
 		return 0, nil
 	}
+	if !c.round.settled() {
+		// A brake must see all that a change of policy gives it to prune, not only the first few.
+		return gatherCandidates, nil
+	}
 	waiting := c.candidates.waiting()
 	batches, next := map[string][]*pruneCandidate{}, time.Duration(0)
 	for _, one := range waiting {
