@@ -32,11 +32,12 @@ func processor() string {
 	return "An unknown processor"
 }
 
-// footprint is a process's resident memory in each run, in MiB. What is not anonymous is the binary's own pages.
+// footprint is a process's anonymous memory in each run, and the peak of that so far, in MiB.
 type footprint struct{ anonymous, peak series }
 
 func (f *footprint) read(pid int) error {
-	for key, into := range map[string]*series{"RssAnon": &f.anonymous, "VmHWM": &f.peak} {
+	mib := map[string]float64{}
+	for _, key := range []string{"RssAnon", "RssFile", "VmHWM"} {
 		value, err := procField(fmt.Sprintf("/proc/%d/status", pid), key)
 		if err != nil {
 			return err
@@ -45,8 +46,11 @@ func (f *footprint) read(pid int) error {
 		if err != nil {
 			return err
 		}
-		into.add(kib / 1024)
+		mib[key] = kib / 1024
 	}
+	f.anonymous.add(mib["RssAnon"])
+	// The kernel keeps only the peak of all resident memory. The program's own pages are nearly all read in at its start.
+	f.peak.add(mib["VmHWM"] - mib["RssFile"])
 	return nil
 }
 

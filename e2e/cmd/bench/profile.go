@@ -3,41 +3,51 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// profileSeconds covers all but the largest workloads.
+// profileSeconds is the length of one profile. Longer work gets several, which go tool pprof adds up.
 const profileSeconds = 4
 
-// profiled runs work and, if asked, keeps CPU profiles of its first seconds. A later run replaces an earlier one's.
+// profiled runs work and, if asked, keeps numbered CPU profiles of it. A later run replaces an earlier one's.
 func (b *bench) profiled(ctx context.Context, name string, work func() error) error {
 	if b.profiles == "" {
 		return work()
 	}
 	seconds := strconv.Itoa(profileSeconds)
 	var profiles errgroup.Group
-	profiles.Go(func() error {
+	var done atomic.Bool
+	untilDone := func(process string, take func(name string) error) {
+		profiles.Go(func() (err error) {
+			for i := 0; err == nil && !done.Load(); i++ {
+				err = take(fmt.Sprintf("%s.%s.%d", name, process, i))
+			}
+			return err
+		})
+	}
+	untilDone("apiserver", func(name string) error {
 		profile, err := b.Clientset.Discovery().RESTClient().Get().AbsPath("/debug/pprof/profile").Param("seconds", seconds).DoRaw(ctx)
 		if err != nil {
 			return err
 		}
-		return b.keep(name+".apiserver", profile)
+		return b.keep(name, profile)
 	})
 	if b.belay.Replicas[0].Running() {
-		profiles.Go(func() error { return b.profileBelay(ctx, name+".belay", "profile?seconds="+seconds) })
+		untilDone("belay", func(name string) error { return b.profileBelay(ctx, name, "profile?seconds="+seconds) })
 	}
-	if err := pause(ctx, 100*time.Millisecond); err != nil {
-		return err
-	}
-	return errors.Join(work(), profiles.Wait())
+	err := inOrder(ctx, func(ctx context.Context) error { return pause(ctx, 100*time.Millisecond) }, func(context.Context) error { return work() })
+	done.Store(true)
+	return errors.Join(err, profiles.Wait())
 }
 
 func (b *bench) profileHeap(ctx context.Context, name string) error {
