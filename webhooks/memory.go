@@ -51,10 +51,9 @@ func (m *memory) receive(w http.ResponseWriter, r *http.Request, use func(*reque
 	// Only a test's ResponseWriter has no deadlines.
 	deadlines, deadline := http.NewResponseController(w), time.Now().Add(sendingTime)
 	_, _ = deadlines.SetReadDeadline(deadline), deadlines.SetWriteDeadline(deadline.Add(sendingTime))
-	ctx, cancel := context.WithTimeout(r.Context(), queueingTime)
-	defer cancel()
+	ctx, latest := r.Context(), time.Now().Add(queueingTime)
 	// HTTP/2 has one flow-control window for a connection, so a body that waited unread would stall those that have room.
-	freeBody, err := m.bodies.reserve(ctx, size, r.ProtoMajor == 1)
+	freeBody, err := m.bodies.reserve(ctx, latest, size, r.ProtoMajor == 1)
 	if err != nil {
 		return err
 	}
@@ -63,7 +62,7 @@ func (m *memory) receive(w http.ResponseWriter, r *http.Request, use func(*reque
 	if err != nil {
 		return err
 	}
-	freeDecoded, err := m.decoded.reserve(ctx, decodedSize(body), true)
+	freeDecoded, err := m.decoded.reserve(ctx, latest, decodedSize(body), true)
 	if err != nil {
 		return err
 	}
@@ -108,14 +107,18 @@ func newPool(ordinary, large int64) pool {
 }
 
 // reserve takes so many bytes until free is called. Whoever asks for more than there is has it all, alone.
-func (p pool) reserve(ctx context.Context, size int64, wait bool) (free func(), err error) {
+func (p pool) reserve(ctx context.Context, latest time.Time, size int64, wait bool) (free func(), err error) {
 	const ordinaryAtOnce = 64
 	share := p.ordinary
 	if size > p.ordinarySize/ordinaryAtOnce {
 		share, size = p.large, min(size, p.largeSize)
 	}
-	if !share.TryAcquire(size) && (!wait || share.Acquire(ctx, size) != nil) {
-		return nil, errNoRoom
+	if !share.TryAcquire(size) {
+		ctx, cancel := context.WithDeadline(ctx, latest)
+		defer cancel()
+		if !wait || share.Acquire(ctx, size) != nil {
+			return nil, errNoRoom
+		}
 	}
 	return func() { share.Release(size) }, nil
 }

@@ -96,7 +96,7 @@ func decode(body []byte) (*request, error) {
 		Request         *request `json:"request"`
 	}
 	var limit tooLarge
-	switch err := jsonv2.Unmarshal(body, &review, lenient, limitValues()); {
+	switch err := jsonv2.Unmarshal(body, &review, lenient, limitValues(body)); {
 	case errors.As(err, &limit):
 		return nil, limit
 	case err != nil:
@@ -111,7 +111,11 @@ func decode(body []byte) (*request, error) {
 }
 
 // limitValues stops one decoding once it has stored maxValues values. What it skips doesn't count.
-func limitValues() jsonv2.Options {
+func limitValues(body []byte) jsonv2.Options {
+	// No byte counts for more than two values, so an ordinary review needs no counting.
+	if 2*len(body) <= maxValues {
+		return jsonv2.JoinOptions()
+	}
 	values := 0
 	return jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(func(_ *jsontext.Decoder, target any) error {
 		values++

@@ -4,8 +4,10 @@ package webhooks
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"path"
+	"slices"
 
 	"github.com/go-logr/logr"
 	"github.com/gorilla/mux"
@@ -69,8 +71,13 @@ func New(inv *inventory.Inventory, log logr.Logger, opts Options) http.Handler {
 func (h *handlers) router(routes map[string]handler) *mux.Router {
 	h.memory, h.failures = newMemory(), newFailures()
 	router := mux.NewRouter()
-	for at, handle := range routes {
-		budget := lookupBudget
+	// The router tries its routes in turn, so the busiest comes first.
+	paths := slices.Sorted(maps.Keys(routes))
+	if i := slices.Index(paths, route.Stamp); i > 0 {
+		paths[0], paths[i] = paths[i], paths[0]
+	}
+	for _, at := range paths {
+		handle, budget := routes[at], lookupBudget
 		if at == route.Protect || at == route.Uninstall {
 			budget = slowBudget
 		}
