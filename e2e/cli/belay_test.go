@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -47,6 +48,8 @@ func whyExplainsAHold(e *harness.Env) {
 	shop := e.Namespace()
 	access := role(shop.Name, "operator")
 	e.Create(access)
+	// The second object to hold comes a moment after its namespace, and never once that is deleted.
+	e.Eventually(e.Live(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: shop.Name, Name: "default"}})).Should(Not(BeNil()))
 	stuckWidget(e, shop.Name, "orders", "someone")
 	e.Delete(shop)
 
