@@ -271,7 +271,7 @@ func (inv *Inventory) feed(ctx context.Context, s *store, next *feed) {
 	}
 	ctx, next.stop = context.WithCancel(ctx)
 	s.feed, s.err = next, ErrSyncing
-	go (&mirror{inv: inv, store: s, feed: next}).run(ctx)
+	go (&mirror{inv: inv, store: s, feed: next, labels: labelSets{}}).run(ctx)
 }
 
 // dropStores stops the watches of kinds that are no longer served, or have long been unwanted.

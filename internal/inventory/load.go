@@ -26,7 +26,7 @@ func Load(ctx context.Context, api *kube.Client, in policy.Input) (*Inventory, e
 		if served, ok := in.Kinds[kind]; ok {
 			s := newStore(kind)
 			s.feed, inv.stores[kind] = &feed{resource: served.Resource, keys: keys}, s
-			mirrors = append(mirrors, &mirror{inv: inv, store: s, feed: s.feed, once: true})
+			mirrors = append(mirrors, &mirror{inv: inv, store: s, feed: s.feed, labels: labelSets{}, once: true})
 		}
 	}
 	var lists errgroup.Group

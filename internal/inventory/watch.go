@@ -113,9 +113,6 @@ func (m *mirror) object(item any) *policy.Object {
 
 func (m *mirror) trim(meta *metav1.ObjectMeta) *policy.Object {
 	o := trim(m.store.kind, meta, m.feed.keys)
-	if m.labels == nil {
-		m.labels = labelSets{}
-	}
 	o.Labels = m.labels.share(o.Labels)
 	return o
 }
