@@ -133,6 +133,12 @@ networkPolicy:
   webhookCallers: []
   scrapers: []
 
+# A priority level of its own at the API server, so that Belay's reads never queue behind a request that waits for its webhook.
+priorityLevel:
+  enabled: true
+  # Kubernetes' own levels have 245 between them. Others may borrow half of these while Belay is idle.
+  shares: 20
+
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1

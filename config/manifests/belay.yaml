@@ -2491,6 +2491,34 @@ spec:
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Never}
   issuerRef: {kind: Issuer, name: belay-selfsigned}
 ---
+# Source: belay/templates/prioritylevel.yaml
+# Every request that Belay makes while it answers a review. Its patches and deletes of other
+# objects may be reviewed themselves, so they stay at the level of every other ServiceAccount.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: belay
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+spec:
+  priorityLevelConfiguration: {name: belay}
+  # Ahead of Kubernetes' schemas for ServiceAccounts, that for kube-system included.
+  matchingPrecedence: 850
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: belay, namespace: "belay-system"}
+      resourceRules:
+        - {verbs: [get, list, watch], apiGroups: ["*"], resources: ["*"], clusterScope: true, namespaces: ["*"]}
+        - {verbs: [create], apiGroups: [authorization.k8s.io], resources: ["*"], clusterScope: true}
+        - {verbs: [create, patch], apiGroups: [belay.dev], resources: [deferreduninstalls], clusterScope: true}
+        - {verbs: [patch], apiGroups: [""], resources: [events], namespaces: ["belay-system"]}
+      nonResourceRules:
+        - {verbs: [get], nonResourceURLs: ["*"]}
+---
 # Source: belay/templates/certificate.yaml
 apiVersion: cert-manager.io/v1
 kind: Issuer
@@ -2516,6 +2544,26 @@ metadata:
     app.kubernetes.io/version: "v0.0.0-dev"
 spec:
   ca: {secretName: belay-ca}
+---
+# Source: belay/templates/prioritylevel.yaml
+# A request keeps its seat at the API server while a webhook reviews it. If Belay's reads for that review
+# needed a seat at the same priority level, each could wait for the other until the webhook timed out.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: belay
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 20
+    lendablePercent: 50
+    limitResponse:
+      type: Queue
+      queuing: {queues: 64, handSize: 6, queueLengthLimit: 50}
 ---
 # Source: belay/templates/teardownpolicy.yaml
 apiVersion: belay.dev/v1alpha1

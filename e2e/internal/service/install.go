@@ -3,9 +3,12 @@ package service
 import (
 	"context"
 	"io/fs"
+	"os"
+	"path/filepath"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +17,7 @@ import (
 
 	"belay.dev/belay/config/crd"
 	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/e2e/internal/programs"
 )
 
 // retainedRole is the ClusterRole in which Belay keeps the rights that it needs to remove its stamps.
@@ -42,8 +46,8 @@ func ReadCRDs(folder fs.FS) ([]*apiextensionsv1.CustomResourceDefinition, error)
 }
 
 // Install does what the chart does, short of running anything: the CRDs, the
-// namespace, the ServiceAccount and its rights. With local it leaves the CRDs
-// to Belay. It can be repeated, and returns a connection as Belay.
+// namespace, the ServiceAccount, its rights and its priority level. With local it
+// leaves the CRDs to Belay. It can be repeated, and returns a connection as Belay.
 func Install(ctx context.Context, admin *cluster.Cluster, local bool) (*cluster.Cluster, error) {
 	crds, err := CRDs()
 	if err != nil {
@@ -60,6 +64,9 @@ func Install(ctx context.Context, admin *cluster.Cluster, local bool) (*cluster.
 		return nil, err
 	}
 
+	if err := installPriorityLevel(ctx, admin); err != nil {
+		return nil, err
+	}
 	account := cluster.BelayAccount
 	aggregated := metav1.ObjectMeta{Name: "belay-policies"}
 	for _, obj := range []client.Object{
@@ -89,6 +96,31 @@ func Install(ctx context.Context, admin *cluster.Cluster, local bool) (*cluster.
 		return nil, err
 	}
 	return admin.AsServiceAccount(ctx, account)
+}
+
+// installPriorityLevel takes the chart's own objects from the rendered manifests.
+func installPriorityLevel(ctx context.Context, admin *cluster.Cluster) error {
+	root, err := programs.Root()
+	if err != nil {
+		return err
+	}
+	manifest, err := os.ReadFile(filepath.Join(root, "config", "manifests", "belay.yaml"))
+	if err != nil {
+		return err
+	}
+	objs, err := cluster.Decode(manifest)
+	if err != nil {
+		return err
+	}
+	for _, obj := range objs {
+		if obj.GetObjectKind().GroupVersionKind().Group != flowcontrolv1.GroupName {
+			continue
+		}
+		if err := client.IgnoreAlreadyExists(admin.Client.Create(ctx, obj)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func baseRules(crds []*apiextensionsv1.CustomResourceDefinition) []rbacv1.PolicyRule {
