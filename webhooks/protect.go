@@ -24,7 +24,7 @@ func (h *handlers) protect(ctx context.Context, view *inventory.View, req *reque
 	// The lists get most of the time, and the questions about the caller's rights the rest.
 	listing, cancel := context.WithTimeout(ctx, slowBudget-lookupBudget)
 	defer cancel()
-	refusals, err := h.inv.Forecast(listing).CheckDelete(h.deleteRequest(req, o))
+	refusals, err := view.WithContext(listing).CheckDelete(h.deleteRequest(req, o))
 	if err != nil && len(refusals) == 0 {
 		// With no answer the object would go where the webhook fails open. The first error stands if the cache knows no more.
 		refusals, _ = view.ForecastDelete(h.deleteRequest(req, o))

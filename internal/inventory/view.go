@@ -29,6 +29,11 @@ func (inv *Inventory) Forecast(ctx context.Context) *View {
 	return &View{Set: inv.Set(), inv: inv, ctx: ctx}
 }
 
+// WithContext returns a view under the same policies whose reads end with that context.
+func (v *View) WithContext(ctx context.Context) *View {
+	return &View{Set: v.Set, inv: v.inv, ctx: ctx}
+}
+
 // Problem says why the objects of a kind aren't known, or is nil. It is policy.ErrNotServed only if discovery says so.
 func (v *View) Problem(kind schema.GroupKind) error {
 	v.inv.mu.RLock()
