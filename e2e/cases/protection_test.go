@@ -251,6 +251,18 @@ func TestProtectionErrsTowardsKeepingButNeverWithoutAWayOut(t *testing.T) {
 	e.Gone(ns)
 }
 
+// A proxy, or an API server that is starting, can answer 404 for a kind that has objects.
+func TestA404ForABuiltInKindIsNotTakenForNoDependents(t *testing.T) {
+	e := harness.Proxied(t)
+	e.Apply(e.Protection(neededBy(e, v1alpha1.Kind{Group: networkingv1.GroupName, Kind: "NetworkPolicy"}), v1alpha1.Protect{Kind: harness.ConfigMaps}))
+	ns := e.Namespace().Name
+	needed := harness.ConfigMap(ns, "settings")
+	e.Create(needed, ofCase(e, &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "dependent"}}))
+
+	e.Proxy.Inject(proxy.Fault{Path: "/networkpolicies$", Status: http.StatusNotFound})
+	e.Expect(tryDelete(e, needed)).To(beProtected("can't be listed"))
+}
+
 func TestABadProtectionPolicyIsRefusedWithItsField(t *testing.T) {
 	e := harness.Shared(t)
 	e.Apply(e.Teardown())

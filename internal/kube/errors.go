@@ -5,10 +5,10 @@ import (
 	"errors"
 	"strings"
 
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"belay.dev/belay/policy"
 )
@@ -48,7 +48,7 @@ var Definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Ver
 // IgnoreUndefined drops a 404 that means that a resource has no objects: it is not built in, and no CRD defines it
 // any more. Any other 404 may come from a proxy, or from an API server that has just started, and says nothing.
 func (c *Client) IgnoreUndefined(ctx context.Context, resource schema.GroupVersionResource, err error) error {
-	if !apierrors.IsNotFound(err) || !strings.Contains(resource.Group, ".") || resource.Group == rbacv1.GroupName {
+	if !apierrors.IsNotFound(err) || scheme.Scheme.IsGroupRegistered(resource.Group) {
 		return err
 	}
 	if definition, unknown := c.Get(ctx, Definitions, policy.Ref{Kind: policy.KindDefinition, Name: resource.GroupResource().String()}); definition != nil || unknown != nil {

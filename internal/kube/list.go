@@ -7,10 +7,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"belay.dev/belay/policy"
 )
 
 // parallelLists stays inside what API priority and fairness gives one user.
@@ -101,9 +98,6 @@ func (r *Reader) listKind(ctx context.Context, kind Kind, q Query) ([]*Object, e
 // Withdrawn says whether an error means that the kind has left the API since discovery,
 // as when its CRD is deleted while a command runs. Its objects have then gone too.
 func (r *Reader) Withdrawn(ctx context.Context, kind Kind, err error) bool {
-	if !apierrors.IsNotFound(err) {
-		return false
-	}
-	_, err = r.Find(ctx, RefTo(policy.Ref{Kind: policy.KindDefinition, Name: kind.Resource()}))
-	return Absent(err) && !r.Aggregated(ctx, kind.At(kind.Versions[0]).GroupVersion())
+	resource := kind.At(kind.Versions[0])
+	return err != nil && r.API.IgnoreUndefined(ctx, resource, err) == nil && !r.Aggregated(ctx, resource.GroupVersion())
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/finalizers"
@@ -233,10 +232,11 @@ func (r *run) poll(ctx context.Context, waits func(*Step, *kube.Object) bool) {
 		if s.Outcome == outcomeGone || present == maxPolled || ctx.Err() != nil {
 			return s.Outcome == outcomeGone
 		}
+		kind, served := r.client.Kind(s.object.Kind)
 		live, err := r.client.Find(ctx, s.Object)
 		switch {
 		// A new object of the same name is someone else's, and stays.
-		case err == nil && live.UID != s.object.UID, kube.Absent(err), apierrors.IsNotFound(err) && r.undefined(ctx, s):
+		case err == nil && live.UID != s.object.UID, kube.Absent(err), served && r.client.Withdrawn(ctx, kind, err):
 			s.Outcome = outcomeGone
 			if finalized(s.object) || isContainer(s.object) {
 				r.out.Linef("  %s: gone", s.Object)
@@ -251,13 +251,6 @@ func (r *run) poll(ctx context.Context, waits func(*Step, *kube.Object) bool) {
 		present++
 		return false
 	})
-}
-
-// undefined says that the object's CRD has gone, after which a read of the object names nothing.
-func (r *run) undefined(ctx context.Context, s *Step) bool {
-	kind, _ := r.client.Kind(s.object.Kind)
-	_, err := r.client.Find(ctx, kube.RefTo(policy.Ref{Kind: policy.KindDefinition, Name: kind.Resource()}))
-	return kube.Absent(err) && !r.client.Aggregated(ctx, kind.At(kind.Versions[0]).GroupVersion())
 }
 
 // giveUp leaves refused contents to Kubernetes, as the plain delete would. A refused target
