@@ -52,7 +52,7 @@ func (s *Set) ExplainRefusal(r Refusal, target *Object, visible func(*Object) bo
 // AllowDelete gives the arguments of the kubectl command that lifts an object's protection.
 func (s *Set) AllowDelete(o *Object) []string { return s.protection.Override(o) }
 
-// ProtectionStatus works out a policy's status, but for its conditions. With an error it has what could be found.
+// ProtectionStatus works out a policy's status, with its lists in full and no conditions. With an error it has what could be found.
 func (s *Set) ProtectionStatus(p *ProtectionPolicy, world World, now time.Time) (v1alpha1.ProtectionPolicyStatus, error) {
 	return s.protection.Census(p, world, now)
 }

@@ -18,8 +18,8 @@ func newPlanCommand() *cobra.Command {
 		Short: "Show what a deletion, or a policy, would do",
 		Long: `Show what deleting an object would delete, trim, keep and hold, in order;
 whether it will hang or be refused; and what it would strand elsewhere.
-With -f alone, show what the policies in a file would bind and prune. With both,
-show the deletion as it would go under those policies. It changes nothing.`,
+With -f alone, show what the policies in a file would bind, prune and protect.
+With both, show the deletion as it would go under those policies. It changes nothing.`,
 		Example: `  belay plan configmap/source -n shop
   belay plan ns/shop --exit-code
   belay plan -f policy.yaml`,
@@ -42,7 +42,7 @@ show the deletion as it would go under those policies. It changes nothing.`,
 			if err != nil {
 				return err
 			}
-			proposal = &plan.Proposal{Ownership: contents.Ownership, Teardown: contents.Teardown}
+			proposal = &plan.Proposal{Ownership: contents.Ownership, Teardown: contents.Teardown, Protection: contents.Protection}
 		case len(args) == 0:
 			return errors.New("name an object as KIND/NAME, or a policy with -f FILE")
 		}

@@ -27,6 +27,9 @@ func TestWithBelay(t *testing.T) {
 		"plan of a namespace":            planOfANamespace,
 		"plan of a CRD":                  planOfACRD,
 		"plan of a policy":               planOfAPolicy,
+		"plan of a protection":           planOfAProtection,
+		"plan of a needed object":        planOfANamespaceWithANeededObject,
+		"plan of a Helm teardown":        planOfAHelmTeardown,
 		"check agrees with the server":   checkAgreesWithTheServer,
 	})
 	// These need the policies to hold still, or stop Belay.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -17,8 +18,9 @@ import (
 )
 
 type forecast struct {
-	Steps []step
-	Notes []string
+	Steps   []step
+	Notes   []string
+	Outcome string
 }
 
 type step struct {
@@ -85,6 +87,20 @@ func planned(e *harness.Env, args ...string) forecast {
 	args = append([]string{"plan"}, args...)
 	belay(e, args...)
 	return report[forecast](e, args...)
+}
+
+// plannedUnder gives belay plan a policy that has not been applied.
+func plannedUnder(e *harness.Env, policy client.Object, args ...string) (f forecast) {
+	e.T.Helper()
+	kind, err := e.Client.GroupVersionKindFor(policy)
+	e.Must(err)
+	policy.GetObjectKind().SetGroupVersionKind(kind)
+	manifest, err := json.Marshal(policy)
+	e.Must(err)
+	args = append([]string{"plan", "-f", "-"}, args...)
+	answering(e, string(manifest), args...)
+	e.Must(json.Unmarshal([]byte(answering(e, string(manifest), append(args, "-o", "json")...).stdout), &f))
+	return f
 }
 
 func planOfAnOwner(e *harness.Env) {
@@ -201,15 +217,7 @@ func planOfAPolicy(e *harness.Env) {
 	e.Create(append(objects, owner)...)
 	p := e.Ownership(harness.ConfigMaps, harness.Secrets)
 	p.Spec.KeepWhile = "child.metadata.name in owner.data"
-	plan := func(args ...string) (f forecast) {
-		p.TypeMeta = metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "OwnershipPolicy"}
-		manifest, err := json.Marshal(p)
-		e.Must(err)
-		args = append([]string{"plan", "-f", "-"}, args...)
-		answering(e, string(manifest), args...)
-		e.Must(json.Unmarshal([]byte(answering(e, string(manifest), append(args, "-o", "json")...).stdout), &f))
-		return f
-	}
+	plan := func(args ...string) forecast { return plannedUnder(e, p, args...) }
 
 	f := plan()
 	e.Expect(f.actions(objects)).To(Equal(map[string]string{"wanted": "bind", "dropped": "prune", "early": "report", "garbled": "report", "unmarked": ""}))
@@ -232,4 +240,50 @@ func planOfAPolicy(e *harness.Env) {
 	e.Eventually(func() map[string]orphan { return orphansIn(e, home) }).WithPolling(2 * time.Second).Should(Equal(map[string]orphan{
 		"dropped": {"contested", false}, "early": {"pending", true}, "garbled": {"unreadable", false},
 	}))
+}
+
+func planOfAProtection(e *harness.Env) {
+	home := e.Namespace().Name
+	owner := harness.ConfigMap(home, "owner")
+	e.Create(owner)
+	// They are more than a status lists.
+	var labelled []client.Object
+	for i := range 60 {
+		labelled = append(labelled, referring(e, harness.Labelled(harness.Secret(home, fmt.Sprint("key-", i)), harness.CaseLabel, e.ID), owner))
+	}
+	e.Create(append(labelled, harness.Secret(home, "unlabelled"))...)
+	p := e.Protection(nil, v1alpha1.Protect{Kind: harness.Secrets, Selector: e.Selector()})
+	p.Spec.Mode = v1alpha1.ModeAudit
+
+	f := plannedUnder(e, p)
+	e.Expect(f.Steps).To(And(HaveLen(len(labelled)), HaveEach(HaveField("Action", "protect"))))
+	e.Expect(f.Notes).To(ConsistOf(ContainSubstring("Audit mode")))
+	e.Expect(plannedUnder(e, p, "cm/owner", "-n", home).Outcome).To(Equal("refused"))
+
+	p.Spec.Mode = v1alpha1.ModeEnforce
+	e.Apply(p)
+	e.Expect(e.Client.Delete(e.Ctx, owner)).To(MatchError(ContainSubstring("is protected")))
+	e.Expect(planned(e, "cm/owner", "-n", home, "--cascade=orphan").Outcome).To(Equal("finishes"))
+	e.Delete(owner, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+}
+
+func planOfANamespaceWithANeededObject(e *harness.Env) {
+	shop := e.Namespace()
+	orders := stuckWidget(e, shop.Name, "orders", "someone")
+	e.Change(orders, func() { harness.Labelled(orders, harness.CaseLabel, e.ID) })
+	objects := []client.Object{harness.Secret(shop.Name, "credentials"), harness.Secret(shop.Name, "plain")}
+	e.Create(objects...)
+	e.Apply(e.Protection(&v1alpha1.NeededBy{Kinds: []v1alpha1.DependentKind{{Kind: harness.Widgets, Selector: e.Selector()}}},
+		v1alpha1.Protect{Kind: harness.Secrets, Name: &v1alpha1.DependentSource{Value: "credentials"}}))
+
+	f := planned(e, "ns/"+shop.Name)
+	e.Expect(f.actions(objects)).To(Equal(map[string]string{"credentials": "hold", "plain": "delete"}))
+	e.Delete(shop)
+	f.comesTrue(e, append(objects, orders, shop))
+}
+
+func planOfAHelmTeardown(e *harness.Env) {
+	home, p := e.Namespace(), e.Teardown()
+	p.Spec.Scope = v1alpha1.ScopeHelmRelease
+	e.Expect(plannedUnder(e, p).of(home).Action).To(Equal("protect"))
 }

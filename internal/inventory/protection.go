@@ -46,6 +46,11 @@ func (v *View) checkDelete(r policy.DeleteRequest, world policy.World) ([]policy
 	return v.Set.CheckDelete(r, world)
 }
 
+// ForecastSweep says, from memory, which policies would hold an object if its namespace were as given.
+func (v *View) ForecastSweep(o, namespace *policy.Object, now time.Time) ([]policy.Refusal, error) {
+	return v.checkDelete(policy.DeleteRequest{Object: o, Caller: policy.Sweeper, Now: now}, supposing{cachedWorld{liveWorld{v}}, namespace})
+}
+
 // ProtectionStatus works out what a policy protects now, mostly from memory.
 func (v *View) ProtectionStatus(p *policy.ProtectionPolicy, now time.Time) (v1alpha1.ProtectionPolicyStatus, error) {
 	return v.Set.ProtectionStatus(p, cachedWorld{liveWorld{v}}, now)
@@ -187,6 +192,19 @@ func (w cachedWorld) Get(ref policy.Ref) (*policy.Object, error) {
 
 func (w cachedWorld) InUse(definition *policy.Object) (bool, error) {
 	return readLately(w.inv, definition.UID, func() (bool, error) { return w.liveWorld.InUse(definition) })
+}
+
+// supposing is a policy.World in which one object is in another state.
+type supposing struct {
+	cachedWorld
+	supposed *policy.Object
+}
+
+func (w supposing) Get(ref policy.Ref) (*policy.Object, error) {
+	if ref == w.supposed.Ref {
+		return w.supposed, nil
+	}
+	return w.cachedWorld.Get(ref)
 }
 
 func readLately[K comparable, V any](inv *Inventory, key K, read func() (V, error)) (V, error) {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 
@@ -52,7 +51,7 @@ type Request struct {
 
 // Deletion forecasts what a deletion takes along, and whether it finishes.
 func Deletion(ctx context.Context, c *kube.Reader, r Request) (*Plan, error) {
-	g, err := graph.Load(ctx, c, r.Proposal.apply)
+	g, err := r.Proposal.load(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -161,12 +160,16 @@ func (d *deletion) teardown(ctx context.Context, stage int, namespace *policy.Ob
 	survey.Objects = d.ofAll(survey.Objects)
 	t := d.graph.Set.Teardown(namespace)
 	verdict := t.Judge(survey, d.now)
-	var pods, rest, held []*policy.Object
+	until := fmt.Sprintf("deleted last: %s; at most %s", verdict.Wait, duration.HumanDuration(verdict.Deadline.Sub(d.now)))
+	var pods, rest []*policy.Object
+	var held []doomed
 	for _, o := range survey.Objects {
-		switch {
+		switch needed := d.heldAsNeeded(o, namespace); {
 		case t.Holding() && !verdict.Release && t.Holds(o):
-			held = append(held, o)
-		case o.Kind == schema.GroupKind{Kind: "Pod"}:
+			held = append(held, doomed{o, actionHold, until})
+		case needed != "":
+			held = append(held, doomed{o, actionHold, needed})
+		case o.Kind == podKind:
 			pods = append(pods, o)
 		default:
 			rest = append(rest, o)
@@ -175,16 +178,30 @@ func (d *deletion) teardown(ctx context.Context, stage int, namespace *policy.Ob
 	const reason = "its namespace is deleted"
 	last := d.remove(ctx, stage, namespace, all(pods, actionDelete, reason))
 	last = d.remove(ctx, last+1, namespace, all(rest, actionDelete, reason))
-	until := fmt.Sprintf("deleted last: %s; at most %s", verdict.Wait, duration.HumanDuration(verdict.Deadline.Sub(d.now)))
-	last = d.remove(ctx, last+1, namespace, all(held, actionHold, until))
+	last = d.remove(ctx, last+1, namespace, held)
 	// Belay refuses the collector too, so a held object outlasts its native owner.
-	for _, o := range held {
-		if step := d.steps[o.UID]; step.Action != actionHold {
-			step.Stage, step.Action, step.Reason = last, actionHold, until
-			d.steps[o.UID] = step
+	for _, h := range held {
+		if step := d.steps[h.object.UID]; step.Action != actionHold {
+			step.Stage, step.Action, step.Reason = last, actionHold, h.reason
+			d.steps[h.object.UID] = step
 		}
 	}
 	return last
+}
+
+// heldAsNeeded says why a ProtectionPolicy holds an object in its terminating namespace, and is empty if none does.
+func (d *deletion) heldAsNeeded(o, namespace *policy.Object) string {
+	refusals, err := d.graph.ForecastSweep(o, namespace, d.now)
+	if err != nil {
+		d.client.Note("the protection of "+kube.RefTo(o.Ref).String(), err)
+	}
+	for _, r := range refusals {
+		if !r.Audit && len(r.Dependents) > 0 {
+			return fmt.Sprintf("deleted last: under ProtectionPolicy %s %s; at most %s",
+				r.Policy, r.Reason(func(*policy.Object) bool { return true }), duration.HumanDuration(r.Until.Sub(d.now)))
+		}
+	}
+	return ""
 }
 
 // collect plays Kubernetes' garbage collector.

@@ -91,10 +91,14 @@ func (x *Examiner) refusedDelete(ctx context.Context, o *kube.Object) refusal {
 // dryRunDelete asks for a dry run in the body and in the query. The API server reads
 // the query only if there is no body, so the delete stays dry behind a proxy that drops it.
 func (x *Examiner) dryRunDelete(ctx context.Context, o *kube.Object) error {
+	propagation := metav1.DeletePropagationBackground
+	if o.Orphaning {
+		propagation = metav1.DeletePropagationOrphan
+	}
 	options, err := json.Marshal(metav1.DeleteOptions{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
 		DryRun:   []string{metav1.DryRunAll}, Preconditions: &metav1.Preconditions{UID: &o.UID},
-		PropagationPolicy: new(metav1.DeletePropagationBackground),
+		PropagationPolicy: &propagation,
 	})
 	if err != nil {
 		return err

@@ -30,6 +30,8 @@ const (
 	gatherEvents = 500 * time.Millisecond
 	// Counting takes at most one part in this many of the leader's time.
 	countingShare = 20
+	// A status lists this many of the protected objects, and of the dependents that lack a name.
+	listedProtected, listedUnresolved = 50, 10
 )
 
 type controller struct {
@@ -82,6 +84,8 @@ func (c *controller) count(ctx context.Context, _ struct{}) (again time.Duration
 			c.status.ClearProblem(policykind.Protection, about)
 		}
 		status.ObservedGeneration = p.Generation
+		status.Protected = slices.Clone(status.Protected[:min(len(status.Protected), listedProtected)])
+		status.Unresolved = slices.Clone(status.Unresolved[:min(len(status.Unresolved), listedUnresolved)])
 		statuses[p.UID] = status
 	}
 	c.status.SetProtected(statuses)

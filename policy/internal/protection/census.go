@@ -16,12 +16,7 @@ import (
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-const (
-	listedProtected  = 50
-	listedUnresolved = 10
-)
-
-// Census works out a policy's status, but for its conditions. With an error it has what could be found.
+// Census works out a policy's status, with its lists in full and no conditions. With an error it has what could be found.
 func (s *Set) Census(p *Policy, world World, now time.Time) (v1alpha1.ProtectionPolicyStatus, error) {
 	e := &evaluation{set: s, world: world}
 	var errs []error
@@ -52,8 +47,8 @@ func (s *Set) Census(p *Policy, world World, now time.Time) (v1alpha1.Protection
 	})
 	unresolved, err := e.unresolved(p)
 	status := v1alpha1.ProtectionPolicyStatus{
-		ProtectedCount: new(int32(len(protected))), HeldCount: new(int32(held)), Protected: protected[:min(len(protected), listedProtected)],
-		UnresolvedCount: new(int32(len(unresolved))), Unresolved: unresolved[:min(len(unresolved), listedUnresolved)],
+		ProtectedCount: new(int32(len(protected))), HeldCount: new(int32(held)), Protected: protected,
+		UnresolvedCount: new(int32(len(unresolved))), Unresolved: unresolved,
 	}
 	for _, kind := range object.SortKinds(slices.Collect(maps.Keys(ownerKinds))) {
 		status.OwnerKinds = append(status.OwnerKinds, v1alpha1.Kind{Group: kind.Group, Kind: kind.Kind})
