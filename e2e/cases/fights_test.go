@@ -117,6 +117,33 @@ func TestBelayBacksOffWhenItsStampsAreUndoneAndSaysSo(t *testing.T) {
 	e.Eventually(e.Condition(policy, v1alpha1.ConditionDegraded)).Should(beDegraded("child", "keeps removing Belay's stamps"))
 }
 
+func TestBelayBacksOffFromAChildThatKeepsComingBack(t *testing.T) {
+	e := harness.Shared(t)
+	e.Apply(e.Ownership(harness.Widgets, harness.Secrets, v1alpha1.Kind{Kind: "ServiceAccount"}))
+	owner := cluster.Widget.New(e.Namespace().Name, "owner")
+	slow, restored := harness.Finalized(secretOf(e, "slow", owner), slowFinalizer), secretOf(e, "restored", owner)
+	account := harness.Marked(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: owner.GetNamespace(), Name: "last"}}, e.Mark(owner))
+	e.Create(owner, slow, account)
+	decorate(e, owner, restored)
+	e.Bound(owner, slow, account, restored)
+
+	e.Delete(owner)
+	e.Expect(onlyEvent(e, owner, "ChildrenRecreated").Note).To(ContainSubstring(restored.Name))
+	since := time.Now()
+	e.Eventually(func() (time.Duration, error) {
+		live, err := e.Cluster.Metadata(e.Ctx, secretOf(e, restored.Name, owner))
+		if err == nil && live.UID != restored.UID {
+			restored.UID, since = live.UID, time.Now()
+		}
+		return time.Since(since), err
+	}).Should(BeNumerically(">", 4*time.Second), "one incarnation of the child is left alone")
+	e.Stays(account)
+	e.Expect(e.Live(owner)()).To(harness.HaveFinalizer(v1alpha1.FinalizerCascade))
+
+	e.RemoveFinalizer(slow, slowFinalizer)
+	e.Gone(owner, restored, account)
+}
+
 // AKS adds a term to the namespaceSelector of every webhook.
 func TestAProvidersTermInTheWebhooksStays(t *testing.T) {
 	e := harness.Exclusive(t)

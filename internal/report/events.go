@@ -21,6 +21,7 @@ var (
 	Cascaded          = Reason{"Cascaded", corev1.EventTypeNormal}
 	CascadeTimeout    = Reason{"CascadeTimeout", corev1.EventTypeWarning}
 	CascadePaused     = Reason{"CascadePaused", corev1.EventTypeWarning}
+	ChildrenRecreated = Reason{"ChildrenRecreated", corev1.EventTypeWarning}
 	Spared            = Reason{"Spared", corev1.EventTypeWarning}
 	Pruned            = Reason{"Pruned", corev1.EventTypeNormal}
 	PrunePaused       = Reason{"PrunePaused", corev1.EventTypeWarning}

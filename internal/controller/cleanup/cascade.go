@@ -143,6 +143,9 @@ func (p *pass) steps(permit permit) (steps []policy.Step, when policy.Circumstan
 	case p.blind != nil:
 		steps = slices.DeleteFunc(steps, func(step policy.Step) bool { return step.Wave > policy.WaveOrdinary })
 	}
+	if p.postponesLatecomers() {
+		steps = slices.DeleteFunc(steps, p.deletesLatecomer)
+	}
 	for _, step := range p.plan.Deferred {
 		if step.Decision.Changed && !step.Child.Terminating() && !p.tried[step.Child.UID] && !p.inv.Outdated(step.Child) {
 			steps = append(steps, step)
@@ -157,7 +160,7 @@ func (p *pass) settleOwner(ctx context.Context, permit permit, done bool, err er
 	case p.gone:
 		return nil
 	case done, p.expired(), undefining(p.view, p.owner) && !queue.Raced(err):
-	case permit == granted && p.stalledOnNativeDependents():
+	case permit == granted && (p.keptOnlyByLatecomers() || p.stalledOnNativeDependents()):
 		// What is left is written down first, so that a restart doesn't lose it.
 		postpone := policy.Circumstances{Postpone: policy.Postponement{Owner: p.owner.UID, Since: p.wait.since}}
 		if unfinished, err := p.run(ctx, slices.Concat(p.plan.Now, p.plan.Later), postpone); unfinished || queue.Raced(err) {

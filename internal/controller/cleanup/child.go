@@ -81,7 +81,7 @@ func (c *controller) writeChild(ctx context.Context, view *inventory.View, child
 	}
 	result, err := c.apply(ctx, confirmed, "")
 	if result.Patched && restamps {
-		c.undone.wrote(d.Want)
+		c.undone.wrote(stampsOn(d.Want))
 	}
 	if err = errors.Join(err, decideErr); err != nil || len(result.Passed) > 0 {
 		return 0, err

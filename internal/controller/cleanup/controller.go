@@ -55,6 +55,8 @@ type controller struct {
 	candidates *pruneCandidates
 	limiter    *limiter
 	undone     *undoneWrites
+	// latecomers counts, by owner, the rounds of deletes that a dispatcher has undone.
+	latecomers *undoneWrites
 	shared     *sharedForecasts
 	// audited has the owners whose cascade was reported in Audit mode.
 	audited *cache.Expiring
@@ -73,7 +75,7 @@ func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, w
 	now := clock.RealClock{}
 	c := &controller{
 		inv: inv, writer: writer, status: status, events: events, client: mgr.GetClient(), clock: now, users: requester.New(inv.API(), inv.Namespace()),
-		candidates: newPruneCandidates(now), limiter: newLimiter(now), undone: newUndoneWrites(now), shared: newSharedForecasts(now),
+		candidates: newPruneCandidates(now), limiter: newLimiter(now), undone: newUndoneWrites(now), latecomers: newUndoneWrites(now), shared: newSharedForecasts(now),
 		audited: cache.NewExpiring(), chained: cache.NewExpiring(), cascades: map[types.UID]*progress{},
 	}
 	sweep := func() { c.sweeps.Add(struct{}{}) }

@@ -45,7 +45,7 @@ func (c *controller) reconcileOwner(ctx context.Context, key policy.Mark) (time.
 	}
 	err := c.patchOwner(ctx, view, owner, want)
 	if err == nil {
-		c.undone.wrote(want)
+		c.undone.wrote(stampsOn(want))
 	}
 	return 0, err
 }

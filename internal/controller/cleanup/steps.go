@@ -18,6 +18,7 @@ func (p *pass) run(ctx context.Context, steps []policy.Step, when policy.Circums
 	live, until := p.view.Live(), p.clock.Now().Add(slice)
 	var mu sync.Mutex
 	var workers sync.WaitGroup
+	var latecomer *policy.Object
 	// A goroutine for each step would spend a twentieth of the cascade's CPU on growing its stack.
 	next := make(chan policy.Step)
 	for range min(len(steps), p.writer.Concurrency()) {
@@ -27,6 +28,9 @@ func (p *pass) run(ctx context.Context, steps []policy.Step, when policy.Circums
 				mu.Lock()
 				if p.count(step.Child, o.decision, o.result) {
 					p.written[step.Child.Kind] = true
+				}
+				if o.result.Deleted && p.deletesLatecomer(step) {
+					latecomer = step.Child
 				}
 				if p.tried != nil && o.tried {
 					p.tried[step.Child.UID] = true
@@ -52,6 +56,9 @@ func (p *pass) run(ctx context.Context, steps []policy.Step, when policy.Circums
 	}
 	close(next)
 	workers.Wait()
+	if latecomer != nil {
+		p.noteLatecomer(latecomer)
+	}
 	if p.rest = nil; err == nil && p.tried == nil && when.Postpone.Owner == "" && !slices.ContainsFunc(left, func(step policy.Step) bool { return step.Wave > policy.WaveOrdinary }) {
 		p.rest = left
 	}

@@ -56,18 +56,18 @@ func TestAWriteThatIsUndoneBacksOff(t *testing.T) {
 	undone, want := newUndoneWrites(now), named("child")
 	var waits []time.Duration
 	for range 12 {
-		undone.wrote(want)
-		waits = append(waits, undone.wait(want))
-		now.Step(undone.wait(want))
+		undone.wrote(stampsOn(want))
+		waits = append(waits, undone.wait(stampsOn(want)))
+		now.Step(undone.wait(stampsOn(want)))
 	}
 	g.Expect(waits[:5]).To(Equal([]time.Duration{0, 0, 5 * time.Second, 10 * time.Second, 20 * time.Second}))
 	g.Expect(waits[11]).To(Equal(longestBackOff))
 
-	undone.wrote(want)
-	g.Expect(undone.wait(want.WithFinalizer(v1alpha1.FinalizerCascade, true))).To(BeZero(), "another write is not held up")
+	undone.wrote(stampsOn(want))
+	g.Expect(undone.wait(stampsOn(want.WithFinalizer(v1alpha1.FinalizerCascade, true)))).To(BeZero(), "another write is not held up")
 	now.Step(longestBackOff + settledAfter + time.Second)
-	undone.wrote(want)
-	g.Expect(undone.wait(want)).To(BeZero())
+	undone.wrote(stampsOn(want))
+	g.Expect(undone.wait(stampsOn(want))).To(BeZero())
 }
 
 func TestAPruneCandidateKeepsItsClockUntilItRecovers(t *testing.T) {

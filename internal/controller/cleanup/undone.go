@@ -28,55 +28,71 @@ const (
 	settledAfter = 30 * time.Second
 )
 
-// undoneWrites keeps Belay from fighting a tool that removes its stamps as fast as they are written.
+// undoneWrites keeps Belay from fighting a tool that undoes its writes as fast as they are made.
 type undoneWrites struct {
 	clock clock.PassiveClock
 	// recent has a repeatedWrite for each object that was written lately.
 	recent *cache.Expiring
 }
 
+// writeKey tells one write from another.
+type writeKey struct {
+	object policy.Ref
+	// content is a hash of what is written.
+	content uint64
+}
+
+// stampsOn stands for giving an object the stamps that it has here.
+func stampsOn(want *policy.Object) writeKey {
+	return writeKey{want.Ref, maphash.Comparable(writeSeed, [2]string{want.Annotations[v1alpha1.AnnotationBindings], strconv.FormatBool(want.Owning())})}
+}
+
+// cascadeOf stands for a round of deletes among an owner's children.
+func cascadeOf(owner *policy.Object) writeKey {
+	return writeKey{owner.Ref, maphash.Comparable(writeSeed, owner.UID)}
+}
+
 type repeatedWrite struct {
-	// stamps is a hash of what was written.
-	stamps uint64
-	count  int
+	writeKey
+	count int
 	// next is the earliest time for the same write again.
 	next time.Time
 }
 
-var stampSeed = maphash.MakeSeed()
+var writeSeed = maphash.MakeSeed()
 
 func newUndoneWrites(clock clock.Clock) *undoneWrites {
 	return &undoneWrites{clock, cache.NewExpiringWithClock(clock)}
 }
 
-func (u *undoneWrites) last(want *policy.Object) repeatedWrite {
-	stamps := maphash.Comparable(stampSeed, [2]string{want.Annotations[v1alpha1.AnnotationBindings], strconv.FormatBool(want.Owning())})
-	value, _ := u.recent.Get(want.Ref)
-	if last, ok := value.(repeatedWrite); ok && last.stamps == stamps {
+func (u *undoneWrites) last(key writeKey) repeatedWrite {
+	value, _ := u.recent.Get(key.object)
+	if last, ok := value.(repeatedWrite); ok && last.writeKey == key {
 		return last
 	}
-	return repeatedWrite{stamps: stamps}
+	return repeatedWrite{writeKey: key}
 }
 
-// wait is how long to leave an object alone before giving it these stamps once more.
-func (u *undoneWrites) wait(want *policy.Object) time.Duration {
-	return max(u.last(want).next.Sub(u.clock.Now()), 0)
+// wait is how long to hold off before making a write once more.
+func (u *undoneWrites) wait(key writeKey) time.Duration {
+	return max(u.last(key).next.Sub(u.clock.Now()), 0)
 }
 
-// wrote notes that an object was given these stamps.
-func (u *undoneWrites) wrote(want *policy.Object) {
-	write := u.last(want)
+// wrote notes a write, and says how many times in a row it has been made.
+func (u *undoneWrites) wrote(key writeKey) int {
+	write := u.last(key)
 	var wait time.Duration
 	if write.count++; write.count >= freeRepeats {
 		wait = min(firstBackOff<<min(write.count-freeRepeats, 16), longestBackOff)
 	}
 	write.next = u.clock.Now().Add(wait)
-	u.recent.Set(want.Ref, write, wait+settledAfter)
+	u.recent.Set(key.object, write, wait+settledAfter)
+	return write.count
 }
 
 // yield says how long to leave an object alone whose stamps someone keeps undoing, and names them in the policies' status.
 func (c *controller) yield(ctx context.Context, view *inventory.View, want *policy.Object, policies []string) time.Duration {
-	wait := c.undone.wait(want)
+	wait := c.undone.wait(stampsOn(want))
 	if wait == 0 {
 		return 0
 	}
