@@ -1,6 +1,21 @@
 # A Certificate's Secret goes an hour after the Certificate. It holds a private key,
 # so this applies only where a label on the Secret or on its namespace asks for it.
 # See docs/ready-made-policies.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-cert-manager
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [get, list, watch, patch, update]
+---
 apiVersion: belay.dev/v1alpha1
 kind: OwnershipPolicy
 metadata:
@@ -50,18 +65,3 @@ spec:
   # Copies of the Secret carry the annotation too, and so does one that the Certificate has moved on from.
   keepIf: |-
     owner.spec.secretName != child.metadata.name
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: belay-policy-cert-manager
-  labels:
-    app.kubernetes.io/name: belay
-    belay.dev/aggregate-to-belay: "true"
-rules:
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [cert-manager.io]
-    resources: [certificates]
-    verbs: [get, list, watch, patch, update]

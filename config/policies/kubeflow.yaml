@@ -2,6 +2,36 @@
 # is removed, when the namespace opts out, or with the relation that sent it.
 # The ClusterRole lets Belay escalate and bind Roles, which stamping them takes.
 # See docs/ready-made-policies.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-kubeflow
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets, serviceaccounts, services]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [kubeflow.org]
+    resources: [poddefaults]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles]
+    verbs: [escalate]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, roles]
+    verbs: [bind]
+  - apiGroups: [metacontroller.k8s.io]
+    resources: [decoratorcontrollers]
+    verbs: [get, list, watch, patch, update]
+---
 apiVersion: belay.dev/v1alpha1
 kind: OwnershipPolicy
 metadata:
@@ -89,33 +119,3 @@ spec:
       name: {value: kubeflow-resource-dispatcher-controller}
   deleteChildren: AfterOwner
   childFinalizer: None
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: belay-policy-kubeflow
-  labels:
-    app.kubernetes.io/name: belay
-    belay.dev/aggregate-to-belay: "true"
-rules:
-  - apiGroups: [""]
-    resources: [configmaps, secrets, serviceaccounts, services]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [apps]
-    resources: [deployments]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [kubeflow.org]
-    resources: [poddefaults]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [roles, rolebindings]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [roles]
-    verbs: [escalate]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterroles, roles]
-    verbs: [bind]
-  - apiGroups: [metacontroller.k8s.io]
-    resources: [decoratorcontrollers]
-    verbs: [get, list, watch, patch, update]

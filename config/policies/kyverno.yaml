@@ -1,6 +1,21 @@
 # The Secrets and ConfigMaps that Kyverno clones and synchronizes go with their
 # source, even if Kyverno is down when that is deleted.
 # See docs/ready-made-policies.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-kyverno
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [kyverno.io]
+    resources: [clusterpolicies]
+    verbs: [get, list, watch]
+---
 apiVersion: belay.dev/v1alpha1
 kind: OwnershipPolicy
 metadata:
@@ -76,18 +91,3 @@ spec:
         (has(rule.preconditions) ||
           ([rule.match] + rule.match.?any.orValue([]) + rule.match.?all.orValue([])).exists(filter,
             'DELETE' in filter.?resources.operations.orValue([])))))
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: belay-policy-kyverno
-  labels:
-    app.kubernetes.io/name: belay
-    belay.dev/aggregate-to-belay: "true"
-rules:
-  - apiGroups: [""]
-    resources: [configmaps, secrets]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [kyverno.io]
-    resources: [clusterpolicies]
-    verbs: [get, list, watch]

@@ -1,5 +1,17 @@
 # Reflector's automatic mirrors go with their source. Manual mirrors stay.
 # See docs/ready-made-policies.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-reflector
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch, patch, update, delete]
+---
 apiVersion: belay.dev/v1alpha1
 kind: OwnershipPolicy
 metadata:
@@ -39,15 +51,3 @@ spec:
   # Any change to a source, its deletionTimestamp too, makes Reflector fill in missing mirrors.
   deleteChildren: AfterOwner
   childFinalizer: None
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: belay-policy-reflector
-  labels:
-    app.kubernetes.io/name: belay
-    belay.dev/aggregate-to-belay: "true"
-rules:
-  - apiGroups: [""]
-    resources: [configmaps, secrets]
-    verbs: [get, list, watch, patch, update, delete]

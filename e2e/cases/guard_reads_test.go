@@ -160,7 +160,7 @@ func TestTheGuardCoversKeysThatAnExpressionComputes(t *testing.T) {
 	e := harness.Shared(t)
 	decorators := e.NewKind("Decorator", true)
 	e.Install(decorators)
-	policy := decodeManifest(t, readyMadeText(t, "metacontroller"))[0].(*v1alpha1.OwnershipPolicy)
+	policy := readyMade[*v1alpha1.OwnershipPolicy](t, "metacontroller")[0]
 	policy.Name, policy.Spec.Owner.Group, policy.Spec.Owner.Kind = e.Name("decorators"), decorators.Group, decorators.Kind
 	policy.Spec.Children.Kinds, policy.Spec.Children.NamespaceSelector = []v1alpha1.Kind{harness.Secrets}, e.Selector()
 	e.Apply(policy)

@@ -223,7 +223,7 @@ func TestAReviewThatTheAPIServerDidNotSendDefersNothing(t *testing.T) {
 // Without Helm's record, a controller takes the release for gone, and leaves its objects in other namespaces behind.
 func TestHelmsRecordOutlastsTheFinalizerThatUninstallsItsRelease(t *testing.T) {
 	e := harness.Shared(t)
-	policy := decodeManifest(t, readyMadeText(t, "teardown-helm"))[1].(*v1alpha1.TeardownPolicy)
+	policy := readyMade[*v1alpha1.TeardownPolicy](t, "teardown-helm")[1]
 	policy.Name, policy.Spec.NamespaceSelector = e.ID, e.Selector()
 	e.Apply(policy)
 	ns, dependent, _ := namespaceWithDependent(e)

@@ -59,7 +59,7 @@ func protectionStatus(e *harness.Env, policy *v1alpha1.ProtectionPolicy) func() 
 
 // applyReadyMadeProtection confines a ready-made policy to objects that carry this test's labels.
 func applyReadyMadeProtection(e *harness.Env, name string) *v1alpha1.ProtectionPolicy {
-	policy := decodeManifest(e.T, readyMadeText(e.T, name))[0].(*v1alpha1.ProtectionPolicy)
+	policy := readyMade[*v1alpha1.ProtectionPolicy](e.T, name)[0]
 	policy.Name = e.Name(policy.Name)
 	for i, protect := range policy.Spec.Objects {
 		policy.Spec.Objects[i].Selector = &metav1.LabelSelector{MatchLabels: e.Labels(cmp.Or(protect.Selector, e.Selector()).MatchLabels)}

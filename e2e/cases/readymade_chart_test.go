@@ -82,9 +82,9 @@ func TestReadyMadeSwitchesOverrideOnlyWhatTheyName(t *testing.T) {
 
 	team := &metav1.LabelSelector{MatchLabels: map[string]string{"team": "a"}}
 	want := decodeManifest(t, readyMadeText(t, "metacontroller")+"---\n"+readyMadeText(t, "teardown-operator"))
-	ownership := &want[0].(*v1alpha1.OwnershipPolicy).Spec
+	ownership := &want[1].(*v1alpha1.OwnershipPolicy).Spec
 	ownership.Mode, ownership.PruneLimit, ownership.Children.NamespaceSelector = v1alpha1.ModeAudit, new(int32(0)), team
-	want[2].(*v1alpha1.TeardownPolicy).Spec.NamespaceSelector = team
+	want[3].(*v1alpha1.TeardownPolicy).Spec.NamespaceSelector = team
 	e.Expect(substance(e, rendered)).To(ConsistOf(substance(e, want)))
 }
 
@@ -129,6 +129,7 @@ func TestReadyMadeRolesGrantJustTheWritesTheirPoliciesNeed(t *testing.T) {
 		var granted, needed []rbacv1.PolicyRule
 		for _, obj := range objs {
 			if role, ok := obj.(*rbacv1.ClusterRole); ok {
+				e.Expect(objs[0]).To(BeIdenticalTo(obj), "kubectl apply warns of a policy that comes before its role, as in %s", file)
 				granted = append(granted, role.Rules...)
 				continue
 			}

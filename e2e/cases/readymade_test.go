@@ -60,7 +60,7 @@ func policyGoesThoughItsRoleWentFirst(e *harness.Env) {
 	kind := e.NewKind("Cache", false)
 	e.Install(kind)
 	file := decodeManifest(e.T, operatorLibFor(e.T, kind))
-	policy, role := file[0], file[1]
+	role, policy := file[0], file[1]
 	ns := e.Namespace()
 	owner := kind.New(ns.Name, "cache")
 	child := dependentOf(harness.Secret(ns.Name, "password"), owner)
@@ -89,6 +89,17 @@ func readyMadeText(t *testing.T, name string) string {
 	return string(text)
 }
 
+// readyMade returns the objects of one type in a shipped file.
+func readyMade[T client.Object](t *testing.T, name string) (found []T) {
+	t.Helper()
+	for _, obj := range decodeManifest(t, readyMadeText(t, name)) {
+		if typed, ok := obj.(T); ok {
+			found = append(found, typed)
+		}
+	}
+	return found
+}
+
 func decodeManifest(t *testing.T, manifest string) []client.Object {
 	t.Helper()
 	objs, err := cluster.Decode([]byte(manifest))
@@ -99,7 +110,7 @@ func decodeManifest(t *testing.T, manifest string) []client.Object {
 // applyReadyMadeTeardown applies a shipped TeardownPolicy, narrowed to the test's namespaces.
 func applyReadyMadeTeardown(e *harness.Env, name string) *v1alpha1.TeardownPolicy {
 	e.T.Helper()
-	policy := decodeManifest(e.T, readyMadeText(e.T, name))[0].(*v1alpha1.TeardownPolicy)
+	policy := readyMade[*v1alpha1.TeardownPolicy](e.T, name)[0]
 	policy.Name = e.Name(policy.Name)
 	if policy.Spec.NamespaceSelector == nil {
 		policy.Spec.NamespaceSelector = &metav1.LabelSelector{}

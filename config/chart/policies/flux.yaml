@@ -2,6 +2,33 @@
 # along with its namespace and Flux can't uninstall it. The ClusterRole lets Belay
 # escalate and bind ClusterRoles, which stamping them takes.
 # See docs/ready-made-policies.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-flux
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    verbs: [escalate, bind]
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [get, list, watch, patch, update]
+---
 apiVersion: belay.dev/v1alpha1
 kind: OwnershipPolicy
 metadata:
@@ -47,30 +74,3 @@ spec:
     'helm.sh/resource-policy' in child.metadata.annotations ||
     [child.metadata.annotations, child.metadata.labels].exists(keys,
       keys[?'kustomize.toolkit.fluxcd.io/prune'].orValue('').lowerAscii() == 'disabled')
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: belay-policy-flux
-  labels:
-    app.kubernetes.io/name: belay
-    belay.dev/aggregate-to-belay: "true"
-rules:
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [apiregistration.k8s.io]
-    resources: [apiservices]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [networking.k8s.io]
-    resources: [ingressclasses]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterroles, clusterrolebindings]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterroles]
-    verbs: [escalate, bind]
-  - apiGroups: [helm.toolkit.fluxcd.io]
-    resources: [helmreleases]
-    verbs: [get, list, watch, patch, update]

@@ -1,6 +1,21 @@
 # The Secrets and ConfigMaps that a Kyverno GeneratingPolicy clones and synchronizes
 # go with their source, even if Kyverno is down when that is deleted.
 # See docs/ready-made-policies.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-kyverno-generating
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [policies.kyverno.io]
+    resources: [generatingpolicies]
+    verbs: [get, list, watch]
+---
 apiVersion: belay.dev/v1alpha1
 kind: OwnershipPolicy
 metadata:
@@ -68,18 +83,3 @@ spec:
     child.metadata.labels[?'generate.kyverno.io/trigger-uid'].orValue('') == child.metadata.labels['generate.kyverno.io/source-uid'] &&
       related.spec.?matchConstraints.resourceRules.orValue([]).exists(rule,
         rule.?operations.orValue([]).exists(operation, operation in ['DELETE', '*']))
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: belay-policy-kyverno-generating
-  labels:
-    app.kubernetes.io/name: belay
-    belay.dev/aggregate-to-belay: "true"
-rules:
-  - apiGroups: [""]
-    resources: [configmaps, secrets]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [policies.kyverno.io]
-    resources: [generatingpolicies]
-    verbs: [get, list, watch]

@@ -1,6 +1,21 @@
 # A Metacontroller decorator's attachments go when their DecoratorController is
 # deleted, or when the namespace that they decorate stops matching it.
 # See docs/ready-made-policies.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-metacontroller
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets, serviceaccounts, services]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [metacontroller.k8s.io]
+    resources: [decoratorcontrollers]
+    verbs: [get, list, watch, patch, update]
+---
 apiVersion: belay.dev/v1alpha1
 kind: OwnershipPolicy
 metadata:
@@ -44,18 +59,3 @@ spec:
               e.operator == 'In' ? e.key in actual && actual[e.key] in e.values :
               e.operator == 'NotIn' ? !(e.key in actual && actual[e.key] in e.values) :
               true)))))
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: belay-policy-metacontroller
-  labels:
-    app.kubernetes.io/name: belay
-    belay.dev/aggregate-to-belay: "true"
-rules:
-  - apiGroups: [""]
-    resources: [configmaps, secrets, serviceaccounts, services]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [metacontroller.k8s.io]
-    resources: [decoratorcontrollers]
-    verbs: [get, list, watch, patch, update]

@@ -3,6 +3,27 @@
 # resource and group. The ClusterRole lets Belay escalate and bind Roles and
 # ClusterRoles, which stamping them takes.
 # See docs/ready-made-policies.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-operator-lib-memcacheds.cache.example.com
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets, serviceaccounts, services]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings, roles, rolebindings]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, roles]
+    verbs: [escalate, bind]
+  - apiGroups: [cache.example.com]
+    resources: [memcacheds]
+    verbs: [get, list, watch, patch, update]
+---
 apiVersion: belay.dev/v1alpha1
 kind: OwnershipPolicy
 metadata:
@@ -33,24 +54,3 @@ spec:
   # Helm-based operators annotate what is to outlive its owner, and read "keep" in any case.
   keepIf: |-
     'helm.sh/resource-policy' in child.metadata.annotations
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: belay-policy-operator-lib-memcacheds.cache.example.com
-  labels:
-    app.kubernetes.io/name: belay
-    belay.dev/aggregate-to-belay: "true"
-rules:
-  - apiGroups: [""]
-    resources: [configmaps, secrets, serviceaccounts, services]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterroles, clusterrolebindings, roles, rolebindings]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterroles, roles]
-    verbs: [escalate, bind]
-  - apiGroups: [cache.example.com]
-    resources: [memcacheds]
-    verbs: [get, list, watch, patch, update]

@@ -1,6 +1,21 @@
 # A StatefulSet's PersistentVolumeClaims go an hour after the StatefulSet. They hold
 # data, so this applies only where a label on the claim or on its namespace asks for it.
 # See docs/ready-made-policies.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-statefulset-claims
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, patch, update, delete]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get, list, watch, patch, update]
+---
 apiVersion: belay.dev/v1alpha1
 kind: OwnershipPolicy
 metadata:
@@ -54,18 +69,3 @@ spec:
     !owner.spec.?volumeClaimTemplates.orValue([]).exists(template,
       child.metadata.name == template.metadata.name + '-' + owner.metadata.name + child.metadata.name.find('-[0-9]+$')) ||
     !child.metadata.name.matches('-[0-9]+$')
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: belay-policy-statefulset-claims
-  labels:
-    app.kubernetes.io/name: belay
-    belay.dev/aggregate-to-belay: "true"
-rules:
-  - apiGroups: [""]
-    resources: [persistentvolumeclaims]
-    verbs: [get, list, watch, patch, update, delete]
-  - apiGroups: [apps]
-    resources: [statefulsets]
-    verbs: [get, list, watch, patch, update]

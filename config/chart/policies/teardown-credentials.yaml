@@ -1,6 +1,19 @@
 # RBAC, and the Secrets and ConfigMaps labelled as credentials, outlast the
 # finalizers in a terminating namespace.
 # See docs/ready-made-policies.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-teardown-credentials
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  # A collection delete stops at the first held object, so Belay deletes the others.
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch, delete]
+---
 apiVersion: belay.dev/v1alpha1
 kind: TeardownPolicy
 metadata:
@@ -16,16 +29,3 @@ spec:
     - kind: ConfigMap
       selector:
         matchLabels: {policies.belay.dev/credentials: "true"}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: belay-policy-teardown-credentials
-  labels:
-    app.kubernetes.io/name: belay
-    belay.dev/aggregate-to-belay: "true"
-rules:
-  # A collection delete stops at the first held object, so Belay deletes the others.
-  - apiGroups: [""]
-    resources: [configmaps, secrets]
-    verbs: [get, list, watch, delete]

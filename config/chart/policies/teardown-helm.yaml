@@ -1,6 +1,25 @@
 # A Helm release's operator, with its access and credentials, outlasts the finalizers
 # of the release's own objects in a `helm uninstall`.
 # See docs/teardown-policy.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-teardown-helm
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  # Belay makes the deletes that it has deferred.
+  - apiGroups: [""]
+    resources: [configmaps, namespaces, pods, secrets, serviceaccounts, services]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings, clusterroles, rolebindings, roles]
+    verbs: [get, list, watch, delete]
+---
 apiVersion: belay.dev/v1alpha1
 kind: TeardownPolicy
 metadata:
@@ -41,22 +60,3 @@ spec:
       kind: Secret
       selector:
         matchLabels: {owner: helm}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: belay-policy-teardown-helm
-  labels:
-    app.kubernetes.io/name: belay
-    belay.dev/aggregate-to-belay: "true"
-rules:
-  # Belay makes the deletes that it has deferred.
-  - apiGroups: [""]
-    resources: [configmaps, namespaces, pods, secrets, serviceaccounts, services]
-    verbs: [get, list, watch, delete]
-  - apiGroups: [apps]
-    resources: [daemonsets, deployments, replicasets, statefulsets]
-    verbs: [get, list, watch, delete]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterrolebindings, clusterroles, rolebindings, roles]
-    verbs: [get, list, watch, delete]

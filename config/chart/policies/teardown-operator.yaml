@@ -2,28 +2,6 @@
 # there are finalized. Kubebuilder's scaffold puts the label below on the
 # operator's namespace and on its Pods.
 # See docs/ready-made-policies.md.
-apiVersion: belay.dev/v1alpha1
-kind: TeardownPolicy
-metadata:
-  name: operator
-spec:
-  namespaceSelector:
-    matchLabels: {control-plane: controller-manager}
-  hold:
-    - {group: rbac.authorization.k8s.io, kind: Role}
-    - {group: rbac.authorization.k8s.io, kind: RoleBinding}
-    - {kind: ServiceAccount}
-    # Holding Pods holds NetworkPolicies too.
-    - kind: Pod
-      selector:
-        matchLabels: {control-plane: controller-manager}
-    - {group: coordination.k8s.io, kind: Lease}
-    - {kind: Service}
-    - {kind: Endpoints}
-    - {group: discovery.k8s.io, kind: EndpointSlice}
-    - {kind: ConfigMap}
-    - {kind: Secret}
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -45,3 +23,25 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, watch, delete]
+---
+apiVersion: belay.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: operator
+spec:
+  namespaceSelector:
+    matchLabels: {control-plane: controller-manager}
+  hold:
+    - {group: rbac.authorization.k8s.io, kind: Role}
+    - {group: rbac.authorization.k8s.io, kind: RoleBinding}
+    - {kind: ServiceAccount}
+    # Holding Pods holds NetworkPolicies too.
+    - kind: Pod
+      selector:
+        matchLabels: {control-plane: controller-manager}
+    - {group: coordination.k8s.io, kind: Lease}
+    - {kind: Service}
+    - {kind: Endpoints}
+    - {group: discovery.k8s.io, kind: EndpointSlice}
+    - {kind: ConfigMap}
+    - {kind: Secret}

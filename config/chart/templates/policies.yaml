@@ -26,8 +26,8 @@
     {{- if eq $object.kind "ClusterRole" }}
       {{- $_ := set $roles $object.metadata.name $object.rules }}
     {{- else }}
-      {{- if eq (last $objects).kind "ClusterRole" }}
-        {{- $_ := set $object.metadata "annotations" (dict $roleKey (last $objects).metadata.name) }}
+      {{- if eq (first $objects).kind "ClusterRole" }}
+        {{- $_ := set $object.metadata "annotations" (dict $roleKey (first $objects).metadata.name) }}
       {{- end }}
       {{- range $field, $value := $choice.spec }}
         {{- if eq $field "children" }}

@@ -28,7 +28,8 @@ func (b *bench) uninstall(ctx context.Context, r *report) error {
 	if err != nil {
 		return err
 	}
-	policy := shipped[0].(*v1alpha1.TeardownPolicy)
+	// The file begins with its ClusterRole.
+	policy := shipped[1].(*v1alpha1.TeardownPolicy)
 	if err := b.setUp(ctx, 1, policy, ownership()); err != nil {
 		return err
 	}

@@ -88,7 +88,7 @@ func (s *Suggestion) add(file readymade.File, prevents []*Finding, stored policy
 		if err != nil {
 			return err
 		}
-		documents = append(documents, roles...)
+		documents = append(roles, documents...)
 	}
 	heading := "# Found: " + safetext.Line(prevents[0].Summary)
 	if len(prevents) > 1 {
