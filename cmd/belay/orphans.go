@@ -14,7 +14,7 @@ func newOrphansCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "orphans",
 		Short: "List children that no living owner answers for",
-		Long: `List pending, orphaned, copied, contested and unreadable children.
+		Long: `List pending, orphaned, scheduled, unwanted, copied, contested and unreadable children.
 
 --delete asks, then deletes those whose owners a live read finds absent, by the
 controller's own decision. It never takes a kept, copied or contested child.`,

@@ -171,7 +171,7 @@ func (r *run) inspect(ctx context.Context, users *users, journal *journal, final
 	if verdict := judge(users.history, changes, nil); !final && len(verdict.Stuck)+len(verdict.Unstamped) > 0 {
 		return verdict, nil
 	}
-	reported, err := reportedOrphans(ctx, r.plane.Kubeconfig)
+	reported, err := reportedOrphans(ctx, r.plane.Cluster)
 	if err != nil {
 		return Verdict{}, err
 	}

@@ -14,7 +14,10 @@ import (
 	"belay.dev/belay/policy"
 )
 
-var listed = []policy.State{policy.Pending, policy.Orphaned, policy.Scheduled, policy.Copied, policy.Contested, policy.Unreadable}
+// unwanted is the state of a bound child that no owner wants any more, and whose prune is still to come.
+const unwanted policy.State = "unwanted"
+
+var listed = []policy.State{unwanted, policy.Pending, policy.Orphaned, policy.Scheduled, policy.Copied, policy.Contested, policy.Unreadable}
 
 // List is the children that need someone's attention.
 type List struct {
@@ -80,10 +83,10 @@ func examine(g *graph.Graph, child *policy.Object) (*Orphan, error) {
 		audit = true
 		d, err = g.Set.Rehearsal().Decide(child, g.View, policy.Circumstances{Now: now})
 	}
-	if err != nil || !slices.Contains(listed, d.Standing("")) {
+	if err != nil || !slices.Contains(listed, stateOf(d)) {
 		return nil, err
 	}
-	o := &Orphan{Object: kube.RefTo(child.Ref), State: d.Standing(""), Policies: d.Policies, Since: child.Created.UTC(), child: child}
+	o := &Orphan{Object: kube.RefTo(child.Ref), State: stateOf(d), Policies: d.Policies, Since: child.Created.UTC(), child: child}
 	if o.State == policy.Unreadable {
 		o.Reason = d.Problems[0]
 		return o, nil
@@ -92,6 +95,9 @@ func examine(g *graph.Graph, child *policy.Object) (*Orphan, error) {
 	claim := d.Claims[max(0, slices.IndexFunc(d.Claims, func(c policy.Claim) bool { return c.State == o.State }))]
 	if o.Reason = reason(claim); !claim.Since.IsZero() {
 		o.Since = claim.Since
+	}
+	if o.State == unwanted {
+		o.Reason = fmt.Sprintf("keepWhile is false for its owner %s; if it isn't pruned within a minute, see its policy's Paused and Degraded conditions", d.Lapses[0].Owner)
 	}
 	o.Due = d.Due.UTC()
 	for _, candidate := range d.Lapses {
@@ -109,6 +115,16 @@ func examine(g *graph.Graph, child *policy.Object) (*Orphan, error) {
 		o.Reason += "; " + asked.Reason
 	}
 	return o, nil
+}
+
+func stateOf(d policy.Decision) policy.State {
+	wants := func(claim policy.Claim) bool {
+		return claim.State == policy.Bound && !slices.ContainsFunc(d.Lapses, func(lapse policy.Lapse) bool { return lapse.UID == claim.UID })
+	}
+	if state := d.Standing(""); state != policy.Bound || slices.ContainsFunc(d.Claims, wants) {
+		return state
+	}
+	return unwanted
 }
 
 func reason(claim policy.Claim) string {
