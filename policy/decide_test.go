@@ -247,6 +247,18 @@ func TestOrphaningBlocksAnyLaterDeletion(t *testing.T) {
 	s.Expect(s.asked(child)).To(Equal(policy.Stay))
 }
 
+// The live owner looks plainly deleted if the collector took its orphan finalizer while no webhook recorded that.
+func TestACascadeWaitsUntilTheCacheShowsTheDeletion(t *testing.T) {
+	s := newScene(t, "")
+	child := s.child("Widget/a, Widget/b")
+	s.lagging[s.a.Ref] = s.change(s.a, finalized(v1alpha1.FinalizerCascade))
+	s.terminate(s.a)
+	s.terminate(s.b)
+	s.stays(child, "a:bound b:ended")
+	delete(s.lagging, s.a.Ref)
+	s.goes(child)
+}
+
 func TestOwnersOtherFinalizersComeFirst(t *testing.T) {
 	s := newScene(t, "")
 	child := s.child("Widget/a")

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -85,6 +86,22 @@ func TestAnOrphaningDeleteThatBelayCouldNotSeeTakesNoChild(t *testing.T) {
 		e.Eventually(e.Live(child)).Should(haveClaims("orphaned"))
 	}
 	e.Stays(earlyChild, lateChild)
+}
+
+func TestAnOrphaningDeleteThatTheWebhookMissedTakesNoChild(t *testing.T) {
+	e := harness.Exclusive(t)
+	e.Apply(e.Ownership(harness.Widgets, harness.Secrets))
+	owner, child := boundPair(e)
+
+	e.Must(e.Belay.Kill(e.Ctx))
+	e.Delete(&admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "belay"}})
+	e.Delete(owner, orphaningDelete)
+	e.Eventually(e.Live(owner)).Should(HaveField("Finalizers", ConsistOf(v1alpha1.FinalizerCascade)))
+	e.Must(e.Belay.Start(e.Ctx))
+
+	e.Gone(owner)
+	e.Eventually(e.Live(child)).Should(haveClaims("orphaned"))
+	e.Stays(child)
 }
 
 func TestAChildThatIsRestoredWhileBelayIsPausedIsPending(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"belay.dev/belay/internal/kube"
+	"belay.dev/belay/internal/orphaning"
 	"belay.dev/belay/policy"
 )
 
@@ -52,15 +54,28 @@ func (*mirror) IsWatchListSemanticsUnSupported() bool { return true }
 func (m *mirror) list(ctx context.Context) (string, error) {
 	m.listed = nil
 	version, err := m.inv.api.Each(ctx, m.feed.resource, "", metav1.ListOptions{}, func(meta *metav1.ObjectMeta) {
-		o := m.trim(meta)
-		// A list doesn't show how a deletion began. Belay's finalizer has the orphaning webhook record that.
-		o.DeletionUnseen = !m.once && o.Terminating() && !o.Owning()
-		m.listed = append(m.listed, o)
+		m.listed = append(m.listed, m.trim(meta))
 	})
+	if err == nil && !m.once {
+		err = m.markUnseenDeletions(ctx)
+	}
 	if err != nil {
 		m.report(fmt.Errorf("it can't be listed: %w", err))
 	}
 	return version, err
+}
+
+// markUnseenDeletions marks the listed objects whose --cascade=orphan would have left no trace. A list doesn't show
+// how a deletion began. The orphaning webhook records that, if it was in place and Belay's finalizer had it called.
+func (m *mirror) markUnseenDeletions(ctx context.Context) (err error) {
+	var coverage orphaning.Coverage
+	if slices.ContainsFunc(m.listed, func(o *policy.Object) bool { return o.Terminating() && o.Owning() }) {
+		coverage, err = orphaning.Read(ctx, m.inv.api)
+	}
+	for _, o := range m.listed {
+		o.DeletionUnseen = o.Terminating() && (!o.Owning() || !coverage.Covers(m.feed.resource.GroupResource(), o.Deleted))
+	}
+	return err
 }
 
 func (m *mirror) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {

@@ -3,6 +3,9 @@ package route
 
 import "time"
 
+// Configuration is the name of both webhook configurations.
+const Configuration = "belay"
+
 // The paths of the webhooks.
 const (
 	Stamp     = "/mutate/stamp"

@@ -23,7 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"belay.dev/belay/certs"
-	"belay.dev/belay/internal/controller/registration"
+	"belay.dev/belay/internal/route"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -48,7 +48,7 @@ func newManager(cfg *rest.Config, opts Options, serving *certs.Serving, mux *htt
 	if err != nil {
 		return nil, err
 	}
-	own := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", registration.ConfigurationName)}
+	own := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", route.Configuration)}
 	return manager.New(cfg, manager.Options{
 		Scheme:      scheme,
 		Logger:      log,

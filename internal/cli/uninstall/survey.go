@@ -18,11 +18,10 @@ import (
 	"belay.dev/belay/internal/deferral"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/policykind"
+	"belay.dev/belay/internal/route"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
-
-const configurationName = "belay"
 
 // Survey is what is left of Belay.
 type Survey struct {
@@ -58,7 +57,7 @@ func Look(ctx context.Context, c *kube.Reader) (*Survey, error) {
 	}
 	for _, name := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
 		kind, _ := c.Kind(schema.GroupKind{Group: admissionregistrationv1.GroupName, Kind: name})
-		if o, err := c.Get(ctx, kind, "", configurationName); err == nil {
+		if o, err := c.Get(ctx, kind, "", route.Configuration); err == nil {
 			s.configurations = append(s.configurations, o)
 		} else if !kube.Absent(err) {
 			return nil, err

@@ -13,10 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/orphaning"
+	"belay.dev/belay/internal/route"
 )
-
-// ConfigurationName is the name of both webhook configurations.
-const ConfigurationName = "belay"
 
 // configuration is what this process remembers of one of the two webhook configurations.
 type configuration struct {
@@ -32,7 +31,7 @@ type configuration struct {
 func (c *controller) register(ctx context.Context, r *run, probe client.Object) error {
 	mutating, validating := &admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}
 	for _, stored := range []client.Object{mutating, validating} {
-		if err := c.client.Get(ctx, client.ObjectKey{Name: ConfigurationName}, stored); client.IgnoreNotFound(err) != nil {
+		if err := c.client.Get(ctx, client.ObjectKey{Name: route.Configuration}, stored); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
@@ -55,6 +54,10 @@ func (c *controller) register(ctx context.Context, r *run, probe client.Object) 
 		nextMutating.Webhooks = append(nextMutating.Webhooks, asMutating(e))
 	}
 	nextValidating.Webhooks = withOthersParts(wantValidating, validating.Webhooks, c.bundle(validating.Webhooks, storedMutating))
+	c.describe(&c.mutating, nextMutating, mutating.UID != "")
+	c.describe(&c.validating, nextValidating, validating.UID != "")
+	orphaning.CarryOver(mutating, nextMutating)
+	r.mutating = nextMutating
 
 	// If the configurations have gone along with every policy, Belay is being uninstalled and must not put them back.
 	create := !c.registered || probe != nil
@@ -73,6 +76,10 @@ func (c *controller) register(ctx context.Context, r *run, probe client.Object) 
 		}
 		c.probed = state
 	}
+	// A write above brings another run, which finds the stored configuration as it should be.
+	if equality.Semantic.DeepEqual(mutating, nextMutating) && orphaning.Begin(nextMutating, c.clock.Now()) {
+		return c.client.Update(ctx, nextMutating)
+	}
 	return nil
 }
 
@@ -90,7 +97,6 @@ func (c *controller) bundle(stored ...[]entry) []byte {
 // write stores next, whose entries are set and have that digest, unless the stored configuration is the same.
 func (c *controller) write(ctx context.Context, r *run, memory *configuration, stored, next client.Object, wanted string, create bool) error {
 	exists, now := stored.GetUID() != "", c.clock.Now()
-	c.describe(memory, next, exists)
 	if !exists && !create {
 		return nil
 	}

@@ -123,6 +123,8 @@ type run struct {
 	view *inventory.View
 	// compiled has the policies that are not being deleted, as far as the inventory has caught up with them.
 	compiled map[types.UID]*policykind.Policy
+	// mutating is the MutatingWebhookConfiguration as it should be, or nil if that is not known.
+	mutating *admissionv1.MutatingWebhookConfiguration
 	// unregistered says why the API server doesn't call the webhooks, or is nil.
 	unregistered error
 	// next is the wait before the next run. With zero, only an event causes one.

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/internal/report"
+	"belay.dev/belay/internal/route"
 	"belay.dev/belay/internal/write"
 )
 
@@ -91,13 +92,13 @@ func (e *edits) problems() []report.Problem {
 	}
 	return []report.Problem{{Reason: "WebhookEdited", Message: fmt.Sprintf(
 		"%s keeps changing the webhook configuration %s, so Belay now restores it only at intervals; exempt it there, with --webhook-label or --webhook-annotation if that takes one",
-		e.editor, ConfigurationName)}}
+		e.editor, route.Configuration)}}
 }
 
 // lastEditor names the field manager, other than Belay, that wrote a configuration last. The cache drops that record.
 func (c *controller) lastEditor(ctx context.Context, stored client.Object) string {
 	editor, live := "somebody", stored.DeepCopyObject().(client.Object)
-	if err := c.live.Get(ctx, client.ObjectKey{Name: ConfigurationName}, live); err != nil {
+	if err := c.live.Get(ctx, client.ObjectKey{Name: route.Configuration}, live); err != nil {
 		return editor
 	}
 	var latest time.Time

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/route"
 	"belay.dev/belay/policy"
 )
 
@@ -47,7 +48,7 @@ func (c *controller) describe(memory *configuration, next client.Object, exists 
 	}
 	configure(labels, c.Labels, annotationOwnLabels)
 	configure(annotations, c.Annotations, annotationOwnAnnotations)
-	next.SetName(ConfigurationName)
+	next.SetName(route.Configuration)
 	next.SetLabels(labels)
 	next.SetAnnotations(annotations)
 }

@@ -7,12 +7,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/orphaning"
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/policy"
@@ -31,6 +33,7 @@ func (h ownershipHandler) status(ctx context.Context, r *run, d *draft) error {
 	var wanted []schema.GroupKind
 	if d.enforcing() {
 		wanted = stampable(r.view, p, d)
+		h.awaitOrphaning(r, p, d)
 	}
 	switch has := controllerutil.ContainsFinalizer(stored, v1alpha1.FinalizerPolicy); {
 	case !has && len(wanted) > 0:
@@ -53,6 +56,15 @@ func (h ownershipHandler) status(ctx context.Context, r *run, d *draft) error {
 		d.problems = append(d.problems, h.bindsNothing(r, d, p, next.Status.Children)...)
 	}
 	return nil
+}
+
+// awaitOrphaning keeps a policy from being Ready while an owner that is deleted with Belay down would only orphan its children.
+func (h ownershipHandler) awaitOrphaning(r *run, p *policy.Ownership, d *draft) {
+	now := h.clock.Now()
+	if r.unregistered == nil && orphaning.Awaited(r.mutating, r.view.Set.Kinds()[p.OwnerKind].Resource.GroupResource(), now) {
+		d.found.add(reasonSyncing, fmt.Sprintf("the webhook that records --cascade=orphan is not in place for %s yet", p.OwnerKind))
+		r.comeBack(now.Truncate(time.Second).Add(time.Second).Sub(now))
+	}
 }
 
 // stampable lists those of an enforcing policy's kinds that Belay is able to stamp and to clean again.

@@ -8,6 +8,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"belay.dev/belay/internal/orphaning"
 	"belay.dev/belay/internal/route"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
@@ -43,9 +44,9 @@ func (h ownershipHandler) stampEntry(set *policy.Set, kinds []schema.GroupKind) 
 func (h ownershipHandler) orphaningEntry(set *policy.Set, owners []schema.GroupKind) entry {
 	// An RBAC object that gains an annotation fails the check for escalation, which would block the collector's update.
 	owners = slices.DeleteFunc(slices.Clone(owners), func(kind schema.GroupKind) bool { return kind.Group == rbacv1.GroupName })
-	orphaning := h.entry("orphaning", route.Orphaning, admissionv1.Fail, rulesFor(set, owners, nil, admissionv1.Update), set.OrphanCondition())
-	orphaning.NamespaceSelector = except(nil, set.Independent()...)
-	return orphaning
+	e := h.entry(orphaning.Entry, route.Orphaning, admissionv1.Fail, rulesFor(set, owners, nil, admissionv1.Update), set.OrphanCondition())
+	e.NamespaceSelector = except(nil, set.Independent()...)
+	return e
 }
 
 // deletionEntry warns of a cascade, and records who began it. Belay's finalizer shows that an object has children.

@@ -79,7 +79,7 @@ func (e *evaluation) observeDeleted(cs *claimState, owner *object.Object, seen s
 	case cs.State == Pruned:
 		cs.on(outlived)
 		return nil
-	case seen.last() == nil && !owner.Owning():
+	case seen.last() == nil:
 		// The collector may already have erased --cascade=orphan, which the cache is about to show.
 		return nil
 	case e.mayHaveOrphaned(cs, owner, seen):
