@@ -250,12 +250,12 @@ func TestOrphaningBlocksAnyLaterDeletion(t *testing.T) {
 // The live owner looks plainly deleted if the collector took its orphan finalizer while no webhook recorded that.
 func TestACascadeWaitsUntilTheCacheShowsTheDeletion(t *testing.T) {
 	s := newScene(t, "")
-	child := s.child("Widget/a, Widget/b")
-	s.lagging[s.a.Ref] = s.change(s.a, finalized(v1alpha1.FinalizerCascade))
-	s.terminate(s.a)
-	s.terminate(s.b)
-	s.stays(child, "a:bound b:ended")
-	delete(s.lagging, s.a.Ref)
+	child := s.child("Widget/late")
+	owner := s.change(s.add(widget, "late"), finalized(v1alpha1.FinalizerCascade))
+	s.lagging[owner.Ref] = owner
+	s.terminate(owner)
+	s.stays(child, "late:bound")
+	delete(s.lagging, owner.Ref)
 	s.goes(child)
 }
 
