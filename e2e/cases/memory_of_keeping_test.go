@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -91,17 +92,36 @@ func TestAnOrphaningDeleteThatBelayCouldNotSeeTakesNoChild(t *testing.T) {
 func TestAnOrphaningDeleteThatTheWebhookMissedTakesNoChild(t *testing.T) {
 	e := harness.Exclusive(t)
 	e.Apply(e.Ownership(harness.Widgets, harness.Secrets))
+	configuration := &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "belay"}}
+	orphanUnseen := func(owner, child client.Object) {
+		e.Delete(owner, orphaningDelete)
+		e.Eventually(e.Live(owner)).Should(HaveField("Finalizers", ConsistOf(v1alpha1.FinalizerCascade)))
+		e.Must(e.Belay.Start(e.Ctx))
+		e.Gone(owner)
+		e.Eventually(e.Live(child)).Should(haveClaims("orphaned"))
+		e.Stays(child)
+	}
+	exempt, exemptChild := boundPair(e)
+	plain, plainChild := boundPair(e)
 	owner, child := boundPair(e)
 
+	// A provider exempts some namespaces from every webhook.
 	e.Must(e.Belay.Kill(e.Ctx))
-	e.Delete(&admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "belay"}})
-	e.Delete(owner, orphaningDelete)
-	e.Eventually(e.Live(owner)).Should(HaveField("Finalizers", ConsistOf(v1alpha1.FinalizerCascade)))
-	e.Must(e.Belay.Start(e.Ctx))
+	home := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: exempt.GetNamespace()}}
+	e.Change(home, func() { harness.Labelled(home, "control-plane", "true") })
+	e.Change(configuration, func() {
+		for _, webhook := range configuration.Webhooks {
+			terms := &webhook.NamespaceSelector.MatchExpressions
+			*terms = append(*terms, metav1.LabelSelectorRequirement{Key: "control-plane", Operator: metav1.LabelSelectorOpDoesNotExist})
+		}
+	})
+	e.Delete(plain)
+	orphanUnseen(exempt, exemptChild)
+	e.Gone(plain, plainChild)
 
-	e.Gone(owner)
-	e.Eventually(e.Live(child)).Should(haveClaims("orphaned"))
-	e.Stays(child)
+	e.Must(e.Belay.Kill(e.Ctx))
+	e.Delete(configuration)
+	orphanUnseen(owner, child)
 }
 
 func TestAChildThatIsRestoredWhileBelayIsPausedIsPending(t *testing.T) {

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
@@ -53,29 +53,25 @@ func (*mirror) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (m *mirror) list(ctx context.Context) (string, error) {
 	m.listed = nil
+	var cascading []*policy.Object
 	version, err := m.inv.api.Each(ctx, m.feed.resource, "", metav1.ListOptions{}, func(meta *metav1.ObjectMeta) {
-		m.listed = append(m.listed, m.trim(meta))
+		o := m.trim(meta)
+		if m.listed = append(m.listed, o); o.Terminating() && o.Owning() {
+			cascading = append(cascading, policy.NewObject(o.Kind, meta))
+		}
 	})
 	if err == nil && !m.once {
-		err = m.markUnseenDeletions(ctx)
+		// A list doesn't show how a deletion began. Belay's finalizer has the orphaning webhook record that, where it is called.
+		var witnessed map[types.UID]bool
+		witnessed, err = orphaning.Witnessed(ctx, m.inv.api, m.feed.resource.GroupResource(), cascading)
+		for _, o := range m.listed {
+			o.DeletionUnseen = o.Terminating() && !witnessed[o.UID]
+		}
 	}
 	if err != nil {
 		m.report(fmt.Errorf("it can't be listed: %w", err))
 	}
 	return version, err
-}
-
-// markUnseenDeletions marks the listed objects whose --cascade=orphan would have left no trace. A list doesn't show
-// how a deletion began. The orphaning webhook records that, if it was in place and Belay's finalizer had it called.
-func (m *mirror) markUnseenDeletions(ctx context.Context) (err error) {
-	var coverage orphaning.Coverage
-	if slices.ContainsFunc(m.listed, func(o *policy.Object) bool { return o.Terminating() && o.Owning() }) {
-		coverage, err = orphaning.Read(ctx, m.inv.api)
-	}
-	for _, o := range m.listed {
-		o.DeletionUnseen = o.Terminating() && (!o.Owning() || !coverage.Covers(m.feed.resource.GroupResource(), o.Deleted))
-	}
-	return err
 }
 
 func (m *mirror) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {

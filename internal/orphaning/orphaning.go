@@ -7,19 +7,14 @@
 package orphaning
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/internal/route"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -30,32 +25,17 @@ const (
 	annotation = "belay.dev/orphaning-since"
 )
 
-// Coverage says, for each resource, since when the webhook has been called without a break.
-type Coverage map[string]time.Time
+// coverage says, for each resource, since when the webhook has been called without a break.
+type coverage map[string]time.Time
 
-// Covers says whether the webhook would have noted a --cascade=orphan that was made at that time.
-func (c Coverage) Covers(resource schema.GroupResource, deleted time.Time) bool {
+// covers says whether the webhook would have noted a --cascade=orphan that was made at that time.
+func (c coverage) covers(resource schema.GroupResource, deleted time.Time) bool {
 	since, ok := c[resource.String()]
 	return ok && !deleted.Before(since)
 }
 
-// Read asks the API server for the present coverage.
-func Read(ctx context.Context, api *kube.Client) (Coverage, error) {
-	ctx, cancel := context.WithTimeout(ctx, kube.RequestTimeout)
-	defer cancel()
-	var config admissionv1.MutatingWebhookConfiguration
-	stored, err := api.Dynamic.Resource(admissionv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations")).Get(ctx, route.Configuration, metav1.GetOptions{})
-	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, &config)
-	}
-	if err != nil && !kube.Absent(err) {
-		return nil, fmt.Errorf("reading Belay's MutatingWebhookConfiguration: %w", err)
-	}
-	return coverageOf(&config), nil
-}
-
-func coverageOf(config *admissionv1.MutatingWebhookConfiguration) Coverage {
-	recorded, covered := Coverage{}, Coverage{}
+func coverageOf(config *admissionv1.MutatingWebhookConfiguration) coverage {
+	recorded, covered := coverage{}, coverage{}
 	text, kept := config.Annotations[annotation]
 	if kept && json.Unmarshal([]byte(text), &recorded) != nil {
 		return covered
@@ -69,17 +49,22 @@ func coverageOf(config *admissionv1.MutatingWebhookConfiguration) Coverage {
 	return covered
 }
 
+// webhookOf returns the webhook, or an empty one if it is missing or fails open.
+func webhookOf(config *admissionv1.MutatingWebhookConfiguration) admissionv1.MutatingWebhook {
+	for _, hook := range config.Webhooks {
+		if hook.Name == Entry+"."+v1alpha1.GroupVersion.Group && hook.FailurePolicy != nil && *hook.FailurePolicy == admissionv1.Fail {
+			return hook
+		}
+	}
+	return admissionv1.MutatingWebhook{}
+}
+
 // resources lists those whose updates wait for the webhook.
 func resources(config *admissionv1.MutatingWebhookConfiguration) (names []string) {
-	for _, hook := range config.Webhooks {
-		if hook.Name != Entry+"."+v1alpha1.GroupVersion.Group || hook.FailurePolicy == nil || *hook.FailurePolicy != admissionv1.Fail {
-			continue
-		}
-		for _, rule := range hook.Rules {
-			for _, group := range rule.APIGroups {
-				for _, resource := range rule.Resources {
-					names = append(names, schema.GroupResource{Group: group, Resource: resource}.String())
-				}
+	for _, rule := range webhookOf(config).Rules {
+		for _, group := range rule.APIGroups {
+			for _, resource := range rule.Resources {
+				names = append(names, schema.GroupResource{Group: group, Resource: resource}.String())
 			}
 		}
 	}
@@ -88,7 +73,7 @@ func resources(config *admissionv1.MutatingWebhookConfiguration) (names []string
 
 // CarryOver gives the next configuration the record of what both it and the stored one cover.
 func CarryOver(stored, next *admissionv1.MutatingWebhookConfiguration) {
-	before, kept := coverageOf(stored), Coverage{}
+	before, kept := coverageOf(stored), coverage{}
 	for _, resource := range resources(next) {
 		if since, ok := before[resource]; ok {
 			kept[resource] = since
@@ -112,10 +97,10 @@ func Begin(config *admissionv1.MutatingWebhookConfiguration, now time.Time) (cha
 
 // Awaited says whether a configuration has the webhook called for a resource, but doesn't cover a delete made now.
 func Awaited(config *admissionv1.MutatingWebhookConfiguration, resource schema.GroupResource, now time.Time) bool {
-	return slices.Contains(resources(config), resource.String()) && !coverageOf(config).Covers(resource, now)
+	return slices.Contains(resources(config), resource.String()) && !coverageOf(config).covers(resource, now)
 }
 
-func record(config *admissionv1.MutatingWebhookConfiguration, covered Coverage) {
+func record(config *admissionv1.MutatingWebhookConfiguration, covered coverage) {
 	// A map of times always encodes.
 	text, _ := json.Marshal(covered)
 	metav1.SetMetaDataAnnotation(&config.ObjectMeta, annotation, string(text))

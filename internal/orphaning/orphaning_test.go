@@ -35,8 +35,8 @@ func TestCoverageBeginsOnceTheWebhookIsCalled(t *testing.T) {
 	g.Expect(Awaited(config, gadgets, epoch)).To(BeFalse())
 
 	g.Expect(Begin(config, epoch.Add(300*time.Millisecond))).To(BeTrue())
-	g.Expect(coverageOf(config).Covers(widgets, epoch)).To(BeFalse(), "a delete in that second may have come first")
-	g.Expect(coverageOf(config).Covers(widgets, epoch.Add(time.Second))).To(BeTrue())
+	g.Expect(coverageOf(config).covers(widgets, epoch)).To(BeFalse(), "a delete in that second may have come first")
+	g.Expect(coverageOf(config).covers(widgets, epoch.Add(time.Second))).To(BeTrue())
 	g.Expect(Awaited(config, widgets, epoch.Add(time.Second))).To(BeFalse())
 	g.Expect(Begin(config, epoch.Add(time.Hour))).To(BeFalse())
 }
@@ -58,11 +58,11 @@ func TestAnyBreakStartsTheCoverageAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g, config := NewWithT(t), registered(&admissionv1.MutatingWebhookConfiguration{}, calledFor("widgets"), epoch)
 			c.change(config)
-			g.Expect(coverageOf(config).Covers(widgets, deleted)).To(Equal(c.covered))
+			g.Expect(coverageOf(config).covers(widgets, deleted)).To(Equal(c.covered))
 
 			restored := coverageOf(registered(config, calledFor("gadgets", "widgets"), later))
-			g.Expect(restored.Covers(widgets, deleted)).To(Equal(c.covered))
-			g.Expect(restored.Covers(widgets, later.Add(time.Second))).To(BeTrue())
+			g.Expect(restored.covers(widgets, deleted)).To(Equal(c.covered))
+			g.Expect(restored.covers(widgets, later.Add(time.Second))).To(BeTrue())
 		})
 	}
 }
