@@ -30,8 +30,13 @@ func (h *handlers) deletion(ctx context.Context, view *inventory.View, req *requ
 		recorded <- nil
 	}
 	var a answer
-	// The control plane shows its warnings to nobody.
-	if !h.Callers.ControlPlane(req.UserInfo.Username) {
+	switch {
+	case h.Callers.ControlPlane(req.UserInfo.Username):
+		// It shows its warnings to nobody.
+	case req.Name == "":
+		// A collection delete has its objects reviewed one after another, within one timeout, and shows equal warnings once.
+		a.warnings = []string{"some of these objects have children that go with them, unless the delete is an orphaning one"}
+	default:
 		counting, cancel := context.WithTimeout(ctx, countingTime)
 		defer cancel()
 		a.warnings = cascadeWarning(owner, view.Set.Reach(counting, owner, view, view, time.Now()))

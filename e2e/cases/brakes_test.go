@@ -58,6 +58,9 @@ func TestDeletingAnOwnerWarnsAndLeavesARecord(t *testing.T) {
 	user := "system:serviceaccount:" + account.Namespace + ":" + account.Name
 	warning := ConsistOf(And(ContainSubstring("7 children in 2 namespaces"), Not(ContainSubstring("copy-"))))
 
+	e.Expect(e.Warnings(func(ctx context.Context) {
+		e.Must(e.Client.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(source.Namespace), client.DryRunAll))
+	})).To(ConsistOf(ContainSubstring("some of these objects have children")))
 	e.Expect(e.Warnings(func(ctx context.Context) { e.Must(tenant.Client.Delete(ctx, source, client.DryRunAll)) })).To(warning)
 	e.Expect(e.Warnings(func(ctx context.Context) { e.Must(tenant.Client.Delete(ctx, source)) })).To(warning)
 	e.Gone(append(children, source, chained)...)

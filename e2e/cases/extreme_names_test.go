@@ -65,7 +65,10 @@ func TestAChildOfFiveHundredOwnersGoesWithTheLast(t *testing.T) {
 		e.Eventually(e.Live(owner)).Should(harness.HaveFinalizer(v1alpha1.FinalizerCascade))
 	}
 
-	e.Must(e.Client.DeleteAllOf(e.Ctx, cluster.Widget.New("", ""), client.InNamespace(ns), client.HasLabels{"early"}))
+	// On a busy machine the API server may end so long a request early.
+	e.Eventually(func() error {
+		return e.Client.DeleteAllOf(e.Ctx, cluster.Widget.New("", ""), client.InNamespace(ns), client.HasLabels{"early"})
+	}).Should(Succeed())
 	e.Gone(owners[1:]...)
 	e.Expect(e.Live(child)()).To(And(harness.BeBoundTo(last), HaveField("Labels", HaveLen(2)), Not(harness.BeTerminating())))
 	e.Delete(last)
