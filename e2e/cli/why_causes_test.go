@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -11,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -160,6 +162,18 @@ func dependentsComeBack(e *harness.Env) {
 	e.Eventually(time.Now).Should(BeTemporally(">", owner.DeletionTimestamp.Add(2*time.Second)))
 	e.Create(member(1))
 	e.RemoveFinalizer(member(0), backup)
+	// A member that has been terminating for a minute counts as stuck, so the operator goes on making them.
+	ctx, stop := context.WithCancel(e.Ctx)
+	var operator sync.WaitGroup
+	defer operator.Wait()
+	defer stop()
+	made := 1
+	operator.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			made++
+			_ = e.Client.Create(ctx, member(made))
+		}, 10*time.Second)
+	})
 
 	x, _ := explained(e, "ForegroundDeletion > DependentsRecreated", "cm/cluster", "-n", owner.Namespace)
 	e.Expect(x.Fixes).NotTo(ContainElement(HaveField("Risk", "force")))
