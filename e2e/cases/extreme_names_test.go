@@ -56,19 +56,21 @@ func TestAChildOfFiveHundredOwnersGoesWithTheLast(t *testing.T) {
 
 	owners = owners[:500]
 	last, child := owners[0], secretOf(e, "shared", owners...)
-	for _, owner := range owners[1:] {
-		harness.Labelled(owner, "early", "true")
-	}
 	e.Create(owners...)
 	e.Create(child)
 	for _, owner := range owners {
 		e.Eventually(e.Live(owner)).Should(harness.HaveFinalizer(v1alpha1.FinalizerCascade))
 	}
 
-	// On a busy machine the API server may end so long a request early.
-	e.Eventually(func() error {
-		return e.Client.DeleteAllOf(e.Ctx, cluster.Widget.New("", ""), client.InNamespace(ns), client.HasLabels{"early"})
-	}).Should(Succeed())
+	// Most go while Belay is down: under the race detector, hundreds of rewrites of such a child would take minutes.
+	e.Must(e.Belay.Kill(e.Ctx))
+	for _, owner := range owners[20:] {
+		e.Delete(owner)
+	}
+	e.Must(e.Belay.Start(e.Ctx))
+	for _, owner := range owners[1:20] {
+		e.Delete(owner)
+	}
 	e.Gone(owners[1:]...)
 	e.Expect(e.Live(child)()).To(And(harness.BeBoundTo(last), HaveField("Labels", HaveLen(2)), Not(harness.BeTerminating())))
 	e.Delete(last)

@@ -73,7 +73,8 @@ func TestKeepWhilePrunesWhatWasDroppedAndDoesNotFightTheDispatcher(t *testing.T)
 }
 
 func TestAMassPrunePausesAndApprovalLetsJustThatBatchGo(t *testing.T) {
-	e := harness.Shared(t)
+	// On a shared plane every other test's policy would have Belay look at these thousand children again.
+	e := harness.Exclusive(t)
 	policy := e.Ownership(cluster.Database.PolicyKind(), harness.ConfigMaps)
 	e.Apply(policy)
 	ns := e.Namespace().Name
