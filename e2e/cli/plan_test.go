@@ -262,7 +262,8 @@ func planOfAProtection(e *harness.Env) {
 
 	p.Spec.Mode = v1alpha1.ModeEnforce
 	e.Apply(p)
-	e.Expect(e.Client.Delete(e.Ctx, owner)).To(MatchError(ContainSubstring("is protected")))
+	// Belay takes a moment to learn which kinds own the protected objects.
+	e.Eventually(func() error { return e.Client.Delete(e.Ctx, owner, client.DryRunAll) }).Should(MatchError(ContainSubstring("is protected")))
 	e.Expect(planned(e, "cm/owner", "-n", home, "--cascade=orphan").Outcome).To(Equal("finishes"))
 	e.Delete(owner, client.PropagationPolicy(metav1.DeletePropagationOrphan))
 }
