@@ -3,24 +3,18 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"belay.dev/belay/config/policies"
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/helm"
-	"belay.dev/belay/e2e/internal/programs"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 // uninstall times real Helm under the shipped teardown-helm.yaml.
 func (b *bench) uninstall(ctx context.Context, r *report) error {
-	root, err := programs.Root()
-	if err != nil {
-		return err
-	}
-	text, err := os.ReadFile(filepath.Join(root, "config", "policies", "teardown-helm.yaml"))
+	text, err := policies.Files.ReadFile("teardown-helm.yaml")
 	if err != nil {
 		return err
 	}
