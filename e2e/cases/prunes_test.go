@@ -2,6 +2,7 @@ package cases
 
 import (
 	"fmt"
+	"net/http"
 	"regexp"
 	"testing"
 	"time"
@@ -9,10 +10,12 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
+	"belay.dev/belay/e2e/internal/proxy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -174,4 +177,28 @@ func TestAnExpressionThatFailsPrunesNothingAndIsReported(t *testing.T) {
 	e.Consistently(e.Live(child)).WithTimeout(35 * time.Second).WithPolling(2 * time.Second).ShouldNot(harness.BeTerminating())
 	e.Delete(owner)
 	e.Gone(child, owner)
+}
+
+func TestAnApprovedPruneOutlastsAnOutageOfItsOwnersAPI(t *testing.T) {
+	e := harness.Proxied(t)
+	policy := e.Ownership(harness.Widgets, harness.Secrets)
+	policy.Spec.PruneLimit, policy.Spec.PendingGrace = ptr.To[int32](0), &metav1.Duration{Duration: time.Second}
+	e.Apply(policy)
+	absent := cluster.Widget.New(e.Namespace().Name, "absent")
+	prompt, delayed := secretOf(e, "prompt", absent), secretOf(e, "delayed", absent)
+	e.Create(prompt, delayed)
+	token := pausedToken(e, policy, 2)
+
+	allowDelete := e.Proxy.Inject(proxy.Fault{Path: "/secrets/delayed$", Method: http.MethodDelete, Status: http.StatusInternalServerError})
+	approvePrunes(e, policy, token)
+	e.Gone(prompt)
+	mend := e.Proxy.Inject(proxy.Fault{Path: "/widgets", Status: http.StatusInternalServerError})
+	e.Proxy.BreakWatches("/widgets")
+	e.Eventually(e.Condition(policy, v1alpha1.ConditionReady)).Should(HaveField("Status", metav1.ConditionFalse))
+	e.Change(delayed, func() { harness.Labelled(delayed, "look", "again") })
+	allowDelete()
+	e.Stays(delayed)
+
+	mend()
+	e.Gone(delayed)
 }

@@ -81,6 +81,15 @@ func (v *View) Cached(mark policy.Mark) *policy.Object {
 	return o
 }
 
+// Lookup is Cached, but fails for a watched kind with a Problem, whose objects only seem to be absent.
+func (v *View) Lookup(mark policy.Mark) (*policy.Object, error) {
+	o, err := v.find(mark)
+	if err != nil && !v.Watches(mark.Kind) {
+		return nil, nil
+	}
+	return o, err
+}
+
 func (v *View) find(mark policy.Mark) (*policy.Object, error) {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()

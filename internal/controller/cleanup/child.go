@@ -20,11 +20,11 @@ const recheckAfter = time.Second
 // reconcileChild stamps, unstamps or prunes a child, and takes the finalizer off one that was deleted.
 func (c *controller) reconcileChild(ctx context.Context, ref policy.Ref) (time.Duration, error) {
 	view := c.inv.Forecast(ctx)
-	if err := view.Problem(ref.Kind); err != nil && view.Watches(ref.Kind) {
+	child, unreadable := view.Lookup(policy.Mark{Ref: ref})
+	if unreadable != nil {
 		// A reset brings every child back once its kind can be read.
 		return 0, nil
 	}
-	child := view.Cached(policy.Mark{Ref: ref})
 	if child == nil {
 		c.status.SetChild(ref)
 		c.status.ClearProblem(policykind.Ownership, ref)
@@ -39,7 +39,10 @@ func (c *controller) reconcileChild(ctx context.Context, ref policy.Ref) (time.D
 	}
 	when := policy.Circumstances{Now: c.clock.Now(), PrunedBefore: c.candidates.prunedBefore(child)}
 	forecast, err := view.Set.Decide(child, view, when)
-	c.publish(view, child, forecast, when)
+	// A forecast that fails, as while a kind is listed anew, must not cost a prune its approval.
+	if err == nil || len(c.candidates.granted(child)) == 0 {
+		c.publish(view, child, forecast, when)
+	}
 	when.Prune = c.candidates.granted(child)
 	if len(forecast.Departing) > 0 && !child.Terminating() && len(when.Prune) == 0 {
 		c.leaveToOwners(view, forecast)

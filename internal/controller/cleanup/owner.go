@@ -19,11 +19,11 @@ import (
 // reconcileOwner keeps a living owner's finalizer in step with its children, and cascades a deleted one.
 func (c *controller) reconcileOwner(ctx context.Context, key policy.Mark) (time.Duration, error) {
 	view := c.inv.Forecast(ctx)
-	if view.Problem(key.Kind) != nil && view.Watches(key.Kind) {
+	owner, unreadable := view.Lookup(key)
+	if unreadable != nil {
 		// A reset brings every owner back once its kind can be read.
 		return 0, nil
 	}
-	owner := view.Cached(key)
 	if owner == nil {
 		c.status.ClearProblem(policykind.Ownership, key.Ref)
 		return c.cascadeWithout(ctx, view, key)
