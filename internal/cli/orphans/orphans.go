@@ -83,21 +83,17 @@ func examine(g *graph.Graph, child *policy.Object) (*Orphan, error) {
 		audit = true
 		d, err = g.Set.Rehearsal().Decide(child, g.View, policy.Circumstances{Now: now})
 	}
-	if err != nil || !slices.Contains(listed, stateOf(d)) {
+	o := &Orphan{Object: kube.RefTo(child.Ref), State: stateOf(d), Policies: d.Policies, Since: child.Created.UTC(), child: child}
+	if err != nil || !slices.Contains(listed, o.State) {
 		return nil, err
 	}
-	o := &Orphan{Object: kube.RefTo(child.Ref), State: stateOf(d), Policies: d.Policies, Since: child.Created.UTC(), child: child}
 	if o.State == policy.Unreadable {
 		o.Reason = d.Problems[0]
 		return o, nil
 	}
-	// A child whose claims have all ended is an orphan with no orphaned claim.
-	claim := d.Claims[max(0, slices.IndexFunc(d.Claims, func(c policy.Claim) bool { return c.State == o.State }))]
+	claim := tellingClaim(d, o.State)
 	if o.Reason = reason(claim); !claim.Since.IsZero() {
 		o.Since = claim.Since
-	}
-	if o.State == unwanted {
-		o.Reason = fmt.Sprintf("keepWhile is false for its owner %s; if it isn't pruned within a minute, see its policy's Paused and Degraded conditions", d.Lapses[0].Owner)
 	}
 	o.Due = d.Due.UTC()
 	for _, candidate := range d.Lapses {
@@ -127,9 +123,20 @@ func stateOf(d policy.Decision) policy.State {
 	return unwanted
 }
 
+// tellingClaim returns the claim that puts a child in that state.
+func tellingClaim(d policy.Decision, state policy.State) policy.Claim {
+	if state == unwanted {
+		state = policy.Bound
+	}
+	// A child whose claims have all ended is an orphan with no orphaned claim.
+	return d.Claims[max(0, slices.IndexFunc(d.Claims, func(c policy.Claim) bool { return c.State == state }))]
+}
+
 func reason(claim policy.Claim) string {
 	owner := policy.Mark{Ref: claim.Owner, UID: claim.UID}
 	switch {
+	case claim.State == policy.Bound:
+		return fmt.Sprintf("keepWhile is false for its owner %s; if it isn't pruned within a minute, see its policy's Paused and Degraded conditions", claim.Owner)
 	case claim.State == policy.Pending:
 		return fmt.Sprintf("its owner %s has not been seen", owner)
 	case claim.State == policy.Copied:

@@ -164,11 +164,13 @@ func (d *deletion) teardown(ctx context.Context, stage int, namespace *policy.Ob
 	var pods, rest []*policy.Object
 	var held []doomed
 	for _, o := range survey.Objects {
-		switch needed := d.heldAsNeeded(o, namespace); {
-		case t.Holding() && !verdict.Release && t.Holds(o):
-			held = append(held, doomed{o, actionHold, until})
-		case needed != "":
-			held = append(held, doomed{o, actionHold, needed})
+		hold := until
+		if !t.Holding() || verdict.Release || !t.Holds(o) {
+			hold = d.heldAsNeeded(o, namespace)
+		}
+		switch {
+		case hold != "":
+			held = append(held, doomed{o, actionHold, hold})
 		case o.Kind == podKind:
 			pods = append(pods, o)
 		default:

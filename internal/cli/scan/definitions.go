@@ -11,6 +11,7 @@ import (
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/why"
 	"belay.dev/belay/internal/kube"
+	"belay.dev/belay/internal/route"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -86,6 +87,6 @@ func (s *scanner) unusedDefinitions(ctx context.Context, custom *customKinds, fa
 
 // belayRegistered is also true if that can't be found out.
 func (s *scanner) belayRegistered(ctx context.Context) bool {
-	_, err := s.client.Find(ctx, kube.Ref{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration", Name: "belay"})
+	_, err := s.client.Find(ctx, kube.Ref{Group: "admissionregistration.k8s.io", Kind: "ValidatingWebhookConfiguration", Name: route.Configuration})
 	return !kube.Absent(err)
 }

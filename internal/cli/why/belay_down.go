@@ -11,11 +11,12 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/graph"
+	"belay.dev/belay/internal/route"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-// belayName names Belay's webhook configurations and its Lease.
+// belayName names Belay's Lease and its ServiceAccount.
 const belayName = "belay"
 
 func belayWebhook(name string) bool { return strings.HasSuffix(name, "."+v1alpha1.GroupVersion.Group) }
@@ -27,7 +28,7 @@ func (x *Examiner) belayDown(ctx context.Context) *Finding {
 			return confirmed(causeBelayDown, "Belay is not installed").fix(x.uninstall())
 		}
 		var entry *webhook
-		if i := slices.IndexFunc(x.webhooks(ctx), func(w webhook) bool { return w.configuration.Name == belayName }); i >= 0 {
+		if i := slices.IndexFunc(x.webhooks(ctx), func(w webhook) bool { return w.configuration.Name == route.Configuration }); i >= 0 {
 			entry = &x.webhooks(ctx)[i]
 		}
 		f := confirmed(causeBelayDown, "Belay is down")
