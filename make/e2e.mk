@@ -12,4 +12,4 @@ sandbox: ## Run a local control plane with Belay until Ctrl-C
 test-e2e: ## Run the end-to-end tests on local control planes (E2E_FLAGS='-run Name -v')
 	@go run -C e2e ./cmd/which etcd kube-apiserver kube-controller-manager kubectl helm >/dev/null
 	cd e2e && go test -count=1 -timeout 60m ./cases $(E2E_FLAGS)
-	cd e2e && go test -count=1 -p 2 -timeout 60m $$(go list ./... | grep -v '/cases$$') $(E2E_FLAGS)
+	cd e2e && go test -count=1 -p 3 -timeout 60m $$(go list ./... | grep -v '/cases$$') $(E2E_FLAGS)

@@ -28,7 +28,7 @@ func BenchmarkWhy(b *testing.B) {
 	g.Expect(err).NotTo(HaveOccurred())
 	kubectl, err := programs.Kubectl.Find(ctx)
 	g.Expect(err).NotTo(HaveOccurred())
-	p, err := plane.Start(ctx, plane.Options{})
+	p, err := plane.Start(ctx, plane.Options{Measured: true})
 	g.Expect(err).NotTo(HaveOccurred())
 	b.Cleanup(func() { g.Expect(p.Remove()).To(Succeed()) })
 

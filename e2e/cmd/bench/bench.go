@@ -39,7 +39,7 @@ type bench struct {
 
 func startBench(ctx context.Context, s *settings, m measure) (_ *bench, err error) {
 	b := &bench{settings: s}
-	var options plane.Options
+	options := plane.Options{Measured: true}
 	if m.unthrottled {
 		options.ControllerManagerFlags = []string{"--kube-api-qps=2000", "--kube-api-burst=4000"}
 	}

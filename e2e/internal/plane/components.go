@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -27,7 +28,11 @@ func (p *Plane) run(ctx context.Context, program programs.Program, extra []strin
 	if err != nil {
 		return nil, err
 	}
-	return process.Start(p.path(program.Name+".log"), path, slices.Concat(flags, extra)...)
+	cmd := exec.Command(path, slices.Concat(flags, extra)...)
+	if !p.options.Measured {
+		cmd.Env = append(cmd.Environ(), "GOGC=300")
+	}
+	return process.StartCommand(p.path(program.Name+".log"), cmd)
 }
 
 func (p *Plane) startEtcd(ctx context.Context) (err error) {

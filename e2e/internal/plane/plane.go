@@ -17,6 +17,9 @@ import (
 type Options struct {
 	// Dir receives logs, credentials and data. The default is a new folder from NewDir.
 	Dir string
+	// Measured leaves Go's garbage collection as a real control plane has it, for
+	// benchmarks. Otherwise the programs collect less often, which trades memory for CPU.
+	Measured bool
 
 	EtcdFlags              []string
 	APIServerFlags         []string
