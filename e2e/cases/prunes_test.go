@@ -182,11 +182,14 @@ func TestAnExpressionThatFailsPrunesNothingAndIsReported(t *testing.T) {
 func TestAnApprovedPruneOutlastsAnOutageOfItsOwnersAPI(t *testing.T) {
 	e := harness.Proxied(t)
 	policy := e.Ownership(harness.Widgets, harness.Secrets)
-	policy.Spec.PruneLimit, policy.Spec.PendingGrace = ptr.To[int32](0), &metav1.Duration{Duration: time.Second}
+	policy.Spec.PruneLimit = ptr.To[int32](0)
 	e.Apply(policy)
-	absent := cluster.Widget.New(e.Namespace().Name, "absent")
-	prompt, delayed := secretOf(e, "prompt", absent), secretOf(e, "delayed", absent)
-	e.Create(prompt, delayed)
+	owner := cluster.Widget.New(e.Namespace().Name, "owner")
+	prompt, delayed := secretOf(e, "prompt", owner), secretOf(e, "delayed", owner)
+	e.Create(owner, prompt, delayed)
+	e.Bound(owner, prompt, delayed)
+	// A prune by keepWhile needs the owner, so it can't be forecast during the outage.
+	e.Edit(policy, func() { policy.Spec.KeepWhile = `child.metadata.name == "another"` })
 	token := pausedToken(e, policy, 2)
 
 	allowDelete := e.Proxy.Inject(proxy.Fault{Path: "/secrets/delayed$", Method: http.MethodDelete, Status: http.StatusInternalServerError})
