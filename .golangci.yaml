@@ -18,10 +18,6 @@ linters:
   # a cached finding's comments in the checkout that it came from, which may have gone.
   exclusions:
     generated: disable
-    rules:
-      # A conversion is how this file checks a released type.
-      - path: internal/compat/released_test[.]go
-        linters: [unconvert]
     presets:
       - std-error-handling
 issues:

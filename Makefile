@@ -12,8 +12,10 @@ build: ## Build bin/belay
 
 test: test-unit test-e2e ## Run the unit tests and the end-to-end cases
 
-test-unit: ## Run the unit tests with the race detector
-	go test -race ./...
+# The packages under policy are pure, and their property tests take many times as long with the race detector.
+test-unit: ## Run the unit tests, with the race detector where there is concurrency
+	go test ./policy/...
+	go test -race $$(go list ./... | grep -v '^belay.dev/belay/policy')
 	cd tools && go test ./...
 
 fuzz: ## Run each fuzz target for FUZZ_TIME

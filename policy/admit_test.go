@@ -7,7 +7,8 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -17,7 +18,7 @@ func TestStamps(t *testing.T) {
 	child := s.child("Widget/a", labelled(v1alpha1.LabelOwnerPrefix+"forged", "true"), finalized(v1alpha1.FinalizerCascade))
 	s.Expect(child.Labels).To(Equal(map[string]string{v1alpha1.LabelManaged: "true", v1alpha1.LabelOwnerPrefix + string(s.a.UID): "true"}))
 	s.Expect(child.Finalizers).To(ConsistOf(v1alpha1.FinalizerChild))
-	for _, o := range []*policy.Object{s.create(pod, "x", ofA), s.create(account, "x", ofA), s.create(role, "x", ofA), s.create(secret, "kube-system/x", ofA)} {
+	for _, o := range []*object.Object{s.create(pod, "x", ofA), s.create(account, "x", ofA), s.create(role, "x", ofA), s.create(secret, "kube-system/x", ofA)} {
 		s.Expect(claims(o)).To(Equal("a:bound"))
 		s.Expect(o.Finalizers).To(BeEmpty(), o.String())
 	}
@@ -33,7 +34,7 @@ func TestAdmitWarns(t *testing.T) {
 		"a":              `annotation belay.dev/owner: can't read "a"`,
 	} {
 		s := newScene(t, "")
-		_, warnings := s.set.Admit(nil, draft(secret, "child", marked(mark)), s)
+		_, warnings := s.set.Ownership.Admit(nil, draft(secret, "child", marked(mark)), s)
 		s.Expect(warnings).To(ConsistOf(ContainSubstring(warning)))
 	}
 }
@@ -55,15 +56,15 @@ func TestRBACUpdateOfFinalizersIsNotMutated(t *testing.T) {
 
 func TestCopiesStayUnbound(t *testing.T) {
 	const spec = "children: {namespaceSelector: {matchExpressions: [{key: x, operator: DoesNotExist}]}}"
-	for name, write := range map[string]func(*scene, edit) *policy.Object{
-		"created":            func(s *scene, e edit) *policy.Object { return s.create(secret, "copy", e) },
-		"with Belay down":    func(s *scene, e edit) *policy.Object { return s.add(secret, "copy", e) },
-		"over an old object": func(s *scene, e edit) *policy.Object { return s.update(s.add(secret, "copy"), e) },
-		"created in a namespace that can't be read": func(s *scene, e edit) *policy.Object {
+	for name, write := range map[string]func(*scene, edit) *object.Object{
+		"created":            func(s *scene, e edit) *object.Object { return s.create(secret, "copy", e) },
+		"with Belay down":    func(s *scene, e edit) *object.Object { return s.add(secret, "copy", e) },
+		"over an old object": func(s *scene, e edit) *object.Object { return s.update(s.add(secret, "copy"), e) },
+		"created in a namespace that can't be read": func(s *scene, e edit) *object.Object {
 			defer s.blind()()
 			return s.create(secret, "copy", e)
 		},
-		"over an object in a namespace that can't be read": func(s *scene, e edit) *policy.Object {
+		"over an object in a namespace that can't be read": func(s *scene, e edit) *object.Object {
 			defer s.blind()()
 			return s.update(s.add(secret, "copy"), e)
 		},
@@ -71,7 +72,7 @@ func TestCopiesStayUnbound(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, spec)
 			original := s.child("Widget/a")
-			duplicate := write(s, func(o *policy.Object) {
+			duplicate := write(s, func(o *object.Object) {
 				o.Labels, o.Annotations, o.Finalizers = original.Labels, original.Annotations, original.Finalizers
 			})
 			s.terminate(s.a)
@@ -87,7 +88,7 @@ func TestCopiesStayUnbound(t *testing.T) {
 
 // blind makes the namespace shop unreadable, until the result is called.
 func (s *scene) blind() func() {
-	s.lagging[draft(policy.KindNamespace, "shop").Ref], s.failing[policy.KindNamespace] = nil, true
+	s.lagging[draft(object.KindNamespace, "shop").Ref], s.failing[object.KindNamespace] = nil, true
 	return func() {
 		clear(s.lagging)
 		clear(s.failing)
@@ -105,7 +106,7 @@ func TestRestoreRebindsAndKeepsWhatWasKept(t *testing.T) {
 		if blind {
 			s.blind()
 		}
-		s.create(secret, "child", func(o *policy.Object) { o.Labels, o.Annotations = backup.Labels, backup.Annotations })
+		s.create(secret, "child", func(o *object.Object) { o.Labels, o.Annotations = backup.Labels, backup.Annotations })
 		s.blind()()
 		s.Expect(s.stays(child, "a:kept b:bound").Claims[1].UID).To(Equal(b.UID))
 	}
@@ -113,8 +114,8 @@ func TestRestoreRebindsAndKeepsWhatWasKept(t *testing.T) {
 
 func TestGeneratedNameIsFilledInLater(t *testing.T) {
 	s := newScene(t, "")
-	admitted, _ := s.set.Admit(nil, draft(secret, "", ofA, func(o *policy.Object) { o.GenerateName = "job-" }), s)
-	child := s.store(edited(admitted, func(o *policy.Object) { o.Name = "job-x7k2p" }))
+	admitted, _ := s.set.Ownership.Admit(nil, draft(secret, "", ofA, func(o *object.Object) { o.GenerateName = "job-" }), s)
+	child := s.store(edited(admitted, func(o *object.Object) { o.Name = "job-x7k2p" }))
 	s.Expect(s.stays(child, "a:bound").Want.Annotations[bindingKey]).To(ContainSubstring(`"name":"job-x7k2p"}`))
 }
 
@@ -132,9 +133,9 @@ func TestLimitsOfAChild(t *testing.T) {
 		return marked(strings.Join(marks, ","))
 	}
 	s := newScene(t, "")
-	s.Expect(strings.Fields(claims(s.create(secret, "most", owners(policy.MaxOwners, "w"))))).To(HaveLen(policy.MaxOwners))
-	for warning, e := range map[string]edit{"more than 1000 owners": owners(policy.MaxOwners+1, "w"), "256 KiB": owners(policy.MaxOwners, strings.Repeat("w", 150))} {
-		child, warnings := s.set.Admit(nil, draft(secret, "child", e), s)
+	s.Expect(strings.Fields(claims(s.create(secret, "most", owners(ownership.MaxOwners, "w"))))).To(HaveLen(ownership.MaxOwners))
+	for warning, e := range map[string]edit{"more than 1000 owners": owners(ownership.MaxOwners+1, "w"), "256 KiB": owners(ownership.MaxOwners, strings.Repeat("w", 150))} {
+		child, warnings := s.set.Ownership.Admit(nil, draft(secret, "child", e), s)
 		s.Expect(warnings).To(ConsistOf(ContainSubstring(warning)))
 		s.Expect(s.stays(s.store(child), "").Problems).To(ConsistOf(ContainSubstring(warning)))
 	}
@@ -145,7 +146,7 @@ func TestGuard(t *testing.T) {
 	child, plain := s.child("Widget/a", labelled("app", "x")), s.add(secret, "plain", labelled("app", "x"))
 	kept := edited(child, annotated(bindingKey, strings.Replace(child.Annotations[bindingKey], "bound", "kept", 1)))
 	for name, c := range map[string]struct {
-		old  *policy.Object
+		old  *object.Object
 		edit edit
 		want string
 	}{
@@ -161,8 +162,8 @@ func TestGuard(t *testing.T) {
 		"keep on no child":            {plain, annotated(keepKey, "true"), ""},
 		"a mark that nothing selects": {edited(plain, without("app")), ofA, ""},
 	} {
-		s.Expect(s.set.Guard(c.old, edited(c.old, c.edit), s)).To(Equal(c.want), name)
+		s.Expect(s.set.Ownership.Guard(c.old, edited(c.old, c.edit), s)).To(Equal(c.want), name)
 	}
 	adopted := s.add(secret, "adopted", labelled("app", "x"), ofA)
-	s.Expect(s.set.Guard(adopted, s.update(adopted), s)).To(BeEmpty(), "the stamp webhook's own answer")
+	s.Expect(s.set.Ownership.Guard(adopted, s.update(adopted), s)).To(BeEmpty(), "the stamp webhook's own answer")
 }

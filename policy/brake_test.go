@@ -9,13 +9,13 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/ownership"
 )
 
-func prunes(n int, due time.Time) []policy.Prune {
-	batch := make([]policy.Prune, n)
+func prunes(n int, due time.Time) []ownership.Prune {
+	batch := make([]ownership.Prune, n)
 	for i := range batch {
-		batch[i] = policy.Prune{Child: types.UID(fmt.Sprint(i)), Owner: "o", Due: due}
+		batch[i] = ownership.Prune{Child: types.UID(fmt.Sprint(i)), Owner: "o", Due: due}
 	}
 	return batch
 }
@@ -24,7 +24,7 @@ func TestBrake(t *testing.T) {
 	soon := epoch.Add(time.Second)
 	for name, c := range map[string]struct {
 		spec   string
-		batch  []policy.Prune
+		batch  []ownership.Prune
 		done   int
 		ago    time.Duration
 		paused bool
@@ -37,15 +37,15 @@ func TestBrake(t *testing.T) {
 		"the first of many is due":  {batch: append(prunes(100, soon), prunes(1, epoch)...), paused: true},
 		"always ask":                {spec: "pruneLimit: 0", batch: prunes(1, epoch), paused: true},
 		"nothing to ask about":      {spec: "pruneLimit: 0"},
-		"the CRD was removed":       {batch: []policy.Prune{{Due: epoch, Undefined: true}}, paused: true},
+		"the CRD was removed":       {batch: []ownership.Prune{{Due: epoch, Undefined: true}}, paused: true},
 	} {
-		brake := newWorld(c.spec).set.Policy("p0").Brake(c.batch, policy.RecordPrunes(nil, c.done, epoch.Add(-c.ago)), epoch)
+		brake := newWorld(c.spec).set.Ownership.Policy("p0").Brake(c.batch, ownership.RecordPrunes(nil, c.done, epoch.Add(-c.ago)), epoch)
 		NewWithT(t).Expect(brake.Token != "").To(Equal(c.paused), name)
 	}
 }
 
 func TestTokenNamesOneBatch(t *testing.T) {
-	g, p, batch := NewWithT(t), newWorld("pruneLimit: 0").set.Policy("p0"), prunes(3, epoch)
+	g, p, batch := NewWithT(t), newWorld("pruneLimit: 0").set.Ownership.Policy("p0"), prunes(3, epoch)
 	brake := p.Brake(batch, nil, epoch)
 	g.Expect(brake.Message).To(HaveSuffix("kubectl annotate ownershippolicy p0 --overwrite belay.dev/approve-prune=" + brake.Token))
 	slices.Reverse(batch)
@@ -56,8 +56,8 @@ func TestTokenNamesOneBatch(t *testing.T) {
 }
 
 func TestPrunesAreCountedByMinute(t *testing.T) {
-	first := policy.RecordPrunes(nil, 2, epoch)
-	counts := policy.RecordPrunes(policy.RecordPrunes(first, 3, epoch.Add(time.Second)), 1, epoch.Add(time.Minute))
+	first := ownership.RecordPrunes(nil, 2, epoch)
+	counts := ownership.RecordPrunes(ownership.RecordPrunes(first, 3, epoch.Add(time.Second)), 1, epoch.Add(time.Minute))
 	NewWithT(t).Expect(counts).To(HaveExactElements(HaveField("Count", int32(5)), HaveField("Count", int32(1))))
 	NewWithT(t).Expect(first[0].Count).To(Equal(int32(2)))
 }

@@ -9,7 +9,8 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -25,16 +26,16 @@ type indexedWorld struct {
 	lookups *int
 }
 
-func (w indexedWorld) Cached(m policy.Mark) *policy.Object {
+func (w indexedWorld) Cached(m object.Mark) *object.Object {
 	*w.lookups++
 	return w.world.Cached(m)
 }
 
-func (w *world) cascade(owner *policy.Object) policy.Cascade {
+func (w *world) cascade(owner *object.Object) ownership.Cascade {
 	return w.set.Cascade(owner, slices.Collect(maps.Values(w.objects)), indexedWorld{w, worldIndex{w}, new(int)}, w.now)
 }
 
-func names(steps []policy.Step) []string {
+func names(steps []ownership.Step) []string {
 	var out []string
 	for _, step := range steps {
 		out = append(out, step.Child.Name)
@@ -44,7 +45,7 @@ func names(steps []policy.Step) []string {
 
 func TestCascadeGoesInWaves(t *testing.T) {
 	s := newScene(t, manyKinds+", timeout: 10m")
-	access, space, plain := s.create(account, "access", ofA), s.create(policy.KindNamespace, "space", ofA), s.create(secret, "plain", ofA)
+	access, space, plain := s.create(account, "access", ofA), s.create(object.KindNamespace, "space", ofA), s.create(secret, "plain", ofA)
 	inside, shared := s.create(secret, "space/inside", ofA), s.create(secret, "shared", marked("Widget/a, Widget/b"))
 	owner := s.terminate(s.a)
 	c := s.cascade(owner)
@@ -112,7 +113,7 @@ func TestCyclesFinish(t *testing.T) {
 	})
 	t.Run("an owner in its own child namespace", func(t *testing.T) {
 		s := newScene(t, manyKinds)
-		shop := s.update(draft(policy.KindNamespace, "shop"), ofA)
+		shop := s.update(draft(object.KindNamespace, "shop"), ofA)
 		a := s.terminate(s.a)
 		s.Expect(names(s.cascade(a).Now)).To(ConsistOf("shop"))
 		s.terminate(shop)
@@ -120,7 +121,7 @@ func TestCyclesFinish(t *testing.T) {
 	})
 	t.Run("an owner of its own CRD", func(t *testing.T) {
 		s := newScene(t, manyKinds)
-		definition := s.update(draft(policy.KindDefinition, "widgets.example.com"), ofA)
+		definition := s.update(draft(object.KindDefinition, "widgets.example.com"), ofA)
 		a := s.terminate(s.a)
 		s.Expect(names(s.cascade(a).Now)).To(ConsistOf(definition.Name))
 		s.now = s.now.Add(time.Second)
@@ -130,8 +131,8 @@ func TestCyclesFinish(t *testing.T) {
 }
 
 // deletedChain makes Widgets that each own the next, and begins the deletion of all.
-func (w *world) deletedChain(length int) []*policy.Object {
-	links := []*policy.Object{w.add(widget, "shop/link0")}
+func (w *world) deletedChain(length int) []*object.Object {
+	links := []*object.Object{w.add(widget, "shop/link0")}
 	for i := 1; i < length; i++ {
 		links = append(links, w.create(widget, fmt.Sprint("shop/link", i), marked(fmt.Sprint("Widget/link", i-1))))
 	}
@@ -167,7 +168,7 @@ func TestNamespaceStaysForWhatMustStayInside(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, manyKinds)
-			space := s.create(policy.KindNamespace, "space", ofA)
+			space := s.create(object.KindNamespace, "space", ofA)
 			s.add(widget, "space/local")
 			s.create(secret, "space/inside", c.inside...)
 			s.terminate(s.a)

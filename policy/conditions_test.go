@@ -21,6 +21,8 @@ import (
 	"pgregory.net/rapid"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/matchconditions"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -50,11 +52,11 @@ func compileCondition(t *testing.T, text string) condition {
 }
 
 // matches evaluates the condition for a write, within the API server's limit on cost. An error is a failure.
-func (c condition) matches(t rapid.TB, old, o *policy.Object) bool {
+func (c condition) matches(t rapid.TB, old, o *object.Object) bool {
 	t.Helper()
-	request := policy.Content{
-		"kind":     policy.Content{"group": o.Kind.Group, "kind": o.Kind.Kind},
-		"resource": policy.Content{"group": o.Kind.Group, "resource": "things"},
+	request := object.Content{
+		"kind":     object.Content{"group": o.Kind.Group, "kind": o.Kind.Kind},
+		"resource": object.Content{"group": o.Kind.Group, "resource": "things"},
 	}
 	if o.Namespace != "" {
 		request["namespace"] = o.Namespace
@@ -65,7 +67,7 @@ func (c condition) matches(t rapid.TB, old, o *policy.Object) bool {
 		}
 		return authorizer.DecisionNoOpinion, "", nil
 	})
-	variables := policy.Content{"object": wire(t, o), "oldObject": nil, "request": request, "authorizer": library.NewAuthorizerVal(&user.DefaultInfo{Name: "tenant"}, decide)}
+	variables := object.Content{"object": wire(t, o), "oldObject": nil, "request": request, "authorizer": library.NewAuthorizerVal(&user.DefaultInfo{Name: "tenant"}, decide)}
 	if old != nil {
 		variables["oldObject"] = wire(t, old)
 	}
@@ -77,7 +79,7 @@ func (c condition) matches(t rapid.TB, old, o *policy.Object) bool {
 }
 
 // wire gives an object as the API server shows it to CEL, which is without its empty fields.
-func wire(t rapid.TB, o *policy.Object) policy.Content {
+func wire(t rapid.TB, o *object.Object) object.Content {
 	meta := metav1.ObjectMeta{
 		Name: o.Name, GenerateName: o.GenerateName, Namespace: o.Namespace, UID: o.UID,
 		Labels: o.Labels, Annotations: o.Annotations, Finalizers: o.Finalizers, OwnerReferences: o.OwnerReferences,
@@ -96,21 +98,21 @@ func TestConditionsLetUnrelatedWritesBy(t *testing.T) {
 	t.Parallel()
 	w := newWorld("", "children: {kinds: [{kind: ConfigMap}], selector: {matchLabels: {app: x}}}, owner: {from: {name: {label: parent}}}",
 		"mode: Audit, children: {kinds: [{kind: Pod}]}")
-	stamp, guard := compileCondition(t, w.set.StampCondition()), compileCondition(t, w.set.GuardCondition())
+	stamp, guard := compileCondition(t, matchconditions.Stamp(w.set.Ownership.Enforced())), compileCondition(t, matchconditions.Guard(w.set.Ownership.Guarded()))
 	owner := w.add(widget, "a")
 	plain, bound := w.add(secret, "plain"), w.create(secret, "bound", marked("Widget/a"))
 	selected := w.create(configMap, "selected", labelled("app", "x"), labelled("parent", "a"))
 	unselected := w.add(configMap, "unselected", labelled("parent", "a"))
-	stored := func(from, to string) *policy.Object {
+	stored := func(from, to string) *object.Object {
 		return edited(bound, annotated(bindingKey, strings.Replace(bound.Annotations[bindingKey], from, to, 1)))
 	}
 	for name, c := range map[string]struct {
-		old          *policy.Object
+		old          *object.Object
 		edit         edit
 		stamp, guard bool
 	}{
-		"data of a plain object":       {plain, func(*policy.Object) {}, false, false},
-		"data of a child":              {bound, func(*policy.Object) {}, false, false},
+		"data of a plain object":       {plain, func(*object.Object) {}, false, false},
+		"data of a child":              {bound, func(*object.Object) {}, false, false},
 		"another label":                {bound, labelled("colour", "red"), false, false},
 		"another annotation":           {bound, annotated("belay.dev/ownership", "x"), false, false},
 		"another finalizer":            {bound, finalized(v1alpha1.FinalizerChild, "example.com/x"), false, false},
@@ -132,7 +134,7 @@ func TestConditionsLetUnrelatedWritesBy(t *testing.T) {
 		"dropping a kept claim":        {stored(`"bound"}]`, `"kept"}]`), replaced, true, true},
 		"dropping a newer binding":     {stored(`"v":1`, `"v":2`), replaced, true, true},
 		"dropping another's binding":   {stored(`"shop"`, `"depot"`), replaced, true, true},
-		"a terminating child":          {edited(bound, func(o *policy.Object) { o.Deleted = epoch }), replaced, false, false},
+		"a terminating child":          {edited(bound, func(o *object.Object) { o.Deleted = epoch }), replaced, false, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, after := NewWithT(t), edited(c.old, c.edit)
@@ -155,7 +157,7 @@ func TestConditionsCatchEveryWriteThatMatters(t *testing.T) {
 		{"owner: {from: {name: {annotation: parent}, namespace: {label: home}}}, keepIf: related == null, related: {kind: ConfigMap, name: {label: app}}"},
 	} {
 		w := newWorld(specs...)
-		stamp, guard := compileCondition(t, w.set.StampCondition()), compileCondition(t, w.set.GuardCondition())
+		stamp, guard := compileCondition(t, matchconditions.Stamp(w.set.Ownership.Enforced())), compileCondition(t, matchconditions.Guard(w.set.Ownership.Guarded()))
 		a, far := w.add(widget, "a"), w.add(widget, "depot/far")
 		original := w.create(secret, "original", marked("Widget/a"), annotated("parent", "shop/a"), labelled("app", "x"))
 		edits := rapid.SliceOfN(rapid.SampledFrom([]edit{
@@ -167,19 +169,19 @@ func TestConditionsCatchEveryWriteThatMatters(t *testing.T) {
 			annotated(bindingKey, original.Annotations[bindingKey]), annotated(bindingKey, "{"),
 		}), 0, 4)
 		rapid.Check(t, func(t *rapid.T) {
-			kind := rapid.SampledFrom(w.set.ChildKinds()).Draw(t, "kind")
+			kind := rapid.SampledFrom(w.set.Ownership.ChildKinds()).Draw(t, "kind")
 			created := draft(kind, rapid.SampledFrom([]string{"a-tls", "other"}).Draw(t, "name"), edits.Draw(t, "create")...)
-			old, _ := w.set.Admit(nil, created, w)
+			old, _ := w.set.Ownership.Admit(nil, created, w)
 			if metadata(old) != metadata(created) && !stamp.matches(t, nil, created) {
 				t.Fatalf("not stamped on create: %s", metadata(created))
 			}
 			after := edited(old, edits.Draw(t, "update")...)
-			admitted, _ := w.set.Admit(old, after, w)
+			admitted, _ := w.set.Ownership.Admit(old, after, w)
 			if called := stamp.matches(t, old, after); !called && metadata(admitted) != metadata(after) {
 				t.Fatalf("not stamped on update:\n%s\n%s", metadata(old), metadata(after))
 			}
-			for _, written := range []*policy.Object{after, admitted} {
-				if called, refusal := guard.matches(t, old, written), w.set.Guard(old, written, w); !called && refusal != "" {
+			for _, written := range []*object.Object{after, admitted} {
+				if called, refusal := guard.matches(t, old, written), w.set.Ownership.Guard(old, written, w); !called && refusal != "" {
 					t.Fatalf("%s is not guarded:\n%s\n%s", refusal, metadata(old), metadata(written))
 				}
 			}
@@ -189,7 +191,7 @@ func TestConditionsCatchEveryWriteThatMatters(t *testing.T) {
 
 func TestConditionsStayWithinTheAPIServersLimits(t *testing.T) {
 	t.Parallel()
-	crowded := func(labels, annotations, references int) *policy.Object {
+	crowded := func(labels, annotations, references int) *object.Object {
 		o := draft(secret, strings.Repeat("n", 253))
 		for i := range labels {
 			o.Labels[fmt.Sprint(strings.Repeat("l", 60), i)] = "x"
@@ -202,7 +204,7 @@ func TestConditionsStayWithinTheAPIServersLimits(t *testing.T) {
 		}
 		return o
 	}
-	objects := []*policy.Object{crowded(0, 0, 0), crowded(499, 0, 0), crowded(0, 499, 0), crowded(0, 0, 499), crowded(0, 5000, 0)}
+	objects := []*object.Object{crowded(0, 0, 0), crowded(499, 0, 0), crowded(0, 499, 0), crowded(0, 0, 499), crowded(0, 5000, 0)}
 	long := strings.Repeat(strings.Repeat("k", 60)+".", 4) + "io/"
 	for name, spec := range map[string]string{
 		"references": "owner: {kind: Owner#, from: {ownerReferences: true}}",
@@ -217,8 +219,8 @@ func TestConditionsStayWithinTheAPIServersLimits(t *testing.T) {
 				specs[i] = strings.ReplaceAll(spec, "#", fmt.Sprint(i))
 			}
 			g, set := NewWithT(t), newWorld(specs...).set
-			g.Expect(set.Ownership[0].Errors).To(BeEmpty())
-			for _, text := range []string{set.StampCondition(), set.GuardCondition()} {
+			g.Expect(set.Ownership.Policies[0].Errors).To(BeEmpty())
+			for _, text := range []string{matchconditions.Stamp(set.Ownership.Enforced()), matchconditions.Guard(set.Ownership.Guarded())} {
 				c := compileCondition(t, text)
 				for _, o := range objects {
 					c.matches(t, o, edited(o, labelled(v1alpha1.LabelManaged, "true"), annotated(keepKey, "true")))
@@ -233,7 +235,7 @@ func TestConditionsStayWithinTheAPIServersLimits(t *testing.T) {
 func TestConditionsCompileWithNoValidPolicy(t *testing.T) {
 	t.Parallel()
 	for _, w := range []*world{newWorld(), newWorld(`owner: {from: {name: {label: "a\"b\n", pattern: "("}}}, children: {selector: {matchLabels: {"é'": "?"}}}`)} {
-		for _, text := range []string{w.set.StampCondition(), w.set.GuardCondition()} {
+		for _, text := range []string{matchconditions.Stamp(w.set.Ownership.Enforced()), matchconditions.Guard(w.set.Ownership.Guarded())} {
 			NewWithT(t).Expect(compileCondition(t, text).matches(t, draft(secret, "s"), draft(secret, "s"))).To(BeFalse())
 		}
 	}
@@ -242,7 +244,7 @@ func TestConditionsCompileWithNoValidPolicy(t *testing.T) {
 func TestOrphanConditionFindsTheCollectorsUpdate(t *testing.T) {
 	t.Parallel()
 	g, w := NewWithT(t), newWorld("")
-	c := compileCondition(t, w.set.OrphanCondition())
+	c := compileCondition(t, matchconditions.Orphan())
 	living := w.add(widget, "a", finalized("orphan", v1alpha1.FinalizerCascade))
 	going, stripped := w.terminate(living), finalized(v1alpha1.FinalizerCascade)
 	g.Expect(c.matches(t, going, edited(going, stripped))).To(BeTrue())

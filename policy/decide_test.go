@@ -9,7 +9,8 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -17,7 +18,7 @@ import (
 type scene struct {
 	*world
 	*WithT
-	a, b *policy.Object
+	a, b *object.Object
 }
 
 func newScene(t *testing.T, specs ...string) *scene {
@@ -25,16 +26,16 @@ func newScene(t *testing.T, specs ...string) *scene {
 	return &scene{w, NewWithT(t), w.add(widget, "a"), w.add(widget, "b")}
 }
 
-func (s *scene) child(mark string, edits ...edit) *policy.Object {
+func (s *scene) child(mark string, edits ...edit) *object.Object {
 	return s.create(secret, "child", append(edits, marked(mark))...)
 }
 
 // stays carries out a decision that must leave the child with these claims, and need no second write.
-func (s *scene) stays(child *policy.Object, want string, prune ...types.UID) policy.Decision {
+func (s *scene) stays(child *object.Object, want string, prune ...types.UID) ownership.Decision {
 	d, err := s.decide(child, prune...)
 	s.ExpectWithOffset(1, err).NotTo(HaveOccurred())
-	s.ExpectWithOffset(1, d.Action).To(Equal(policy.Stay), d.Reason)
-	if policy.CarriesCopy(d.Want) {
+	s.ExpectWithOffset(1, d.Action).To(Equal(ownership.Stay), d.Reason)
+	if ownership.CarriesCopy(d.Want) {
 		// The binding is still its source's, so only the decision has the copy's own claims.
 		s.ExpectWithOffset(1, summary(d.Claims)).To(Equal(want))
 	} else {
@@ -43,28 +44,28 @@ func (s *scene) stays(child *policy.Object, want string, prune ...types.UID) pol
 	stored := s.store(d.Want)
 	again, _ := s.decide(child)
 	s.ExpectWithOffset(1, metadata(again.Want)).To(Equal(metadata(stored)), "a second decision")
-	admitted, _ := s.set.Admit(stored, stored, s)
+	admitted, _ := s.set.Ownership.Admit(stored, stored, s)
 	s.ExpectWithOffset(1, metadata(admitted)).To(Equal(metadata(stored)), "the webhook")
 	return d
 }
 
-func (s *scene) goes(child *policy.Object, prune ...types.UID) policy.Decision {
+func (s *scene) goes(child *object.Object, prune ...types.UID) ownership.Decision {
 	d, err := s.decide(child, prune...)
 	s.ExpectWithOffset(1, err).NotTo(HaveOccurred())
-	s.ExpectWithOffset(1, d.Action).To(Equal(policy.Delete), d.Reason)
+	s.ExpectWithOffset(1, d.Action).To(Equal(ownership.Delete), d.Reason)
 	return d
 }
 
 // waits expects an error, and a decision that touches nothing.
-func (s *scene) waits(child *policy.Object) {
+func (s *scene) waits(child *object.Object) {
 	d, err := s.decide(child)
 	s.ExpectWithOffset(1, err).To(MatchError(errDown))
-	s.ExpectWithOffset(1, d.Action).To(Equal(policy.Stay))
+	s.ExpectWithOffset(1, d.Action).To(Equal(ownership.Stay))
 	s.ExpectWithOffset(1, d.Changed).To(BeFalse())
 }
 
-func (s *scene) asked(child *policy.Object) policy.Action {
-	d, _ := s.set.Decide(s.live(child), s, policy.Circumstances{Now: s.now, Asked: true})
+func (s *scene) asked(child *object.Object) ownership.Action {
+	d, _ := s.set.Ownership.Decide(s.live(child), s, ownership.Circumstances{Now: s.now, Asked: true})
 	return d.Action
 }
 
@@ -79,7 +80,7 @@ func TestChildGoesWithItsLastOwner(t *testing.T) {
 	s.remove(s.b)
 	d = s.goes(child)
 	s.Expect(d.Reason).To(Equal("its owner Widget.example.com/shop/b is deleted"))
-	s.Expect(d.Departing).To(ConsistOf(s.b.UID))
+	s.Expect(d.DeletedOwners).To(ConsistOf(s.b.UID))
 	s.Expect(d.Pruned).To(BeFalse())
 	s.Expect(d.Want.Finalizers).To(BeEmpty())
 }
@@ -108,7 +109,7 @@ func TestWhatKeepsAChild(t *testing.T) {
 			s.terminate(s.a)
 			d, err := s.decide(child)
 			s.Expect(err).NotTo(HaveOccurred())
-			s.Expect(d.Action).To(Equal(policy.Stay))
+			s.Expect(d.Action).To(Equal(ownership.Stay))
 			s.Expect(d.Reason).To(ContainSubstring(c.reason))
 			s.Expect(claims(d.Want)).To(HavePrefix("a:ended"), "the owner is let go")
 		})
@@ -118,9 +119,9 @@ func TestWhatKeepsAChild(t *testing.T) {
 func TestProtectedObjectsAreNeverDeleted(t *testing.T) {
 	s := newScene(t, "children: {kinds: [{kind: Secret}, {kind: Namespace}]}, owner: {namespaceSelector: {}}")
 	mark := marked("Widget/shop/a")
-	children := []*policy.Object{s.create(secret, "belay-system/x", mark)}
+	children := []*object.Object{s.create(secret, "belay-system/x", mark)}
 	for _, name := range []string{"default", "kube-system", "kube-public", "belay-system"} {
-		children = append(children, s.create(policy.KindNamespace, name, mark))
+		children = append(children, s.create(object.KindNamespace, name, mark))
 	}
 	s.terminate(s.a)
 	for _, child := range children {
@@ -130,17 +131,17 @@ func TestProtectedObjectsAreNeverDeleted(t *testing.T) {
 		} else {
 			s.stays(child, "a:ended")
 		}
-		s.Expect(s.asked(child)).To(Equal(policy.Stay))
+		s.Expect(s.asked(child)).To(Equal(ownership.Stay))
 	}
 }
 
 func TestUnstampingDeletesNothing(t *testing.T) {
-	for name, release := range map[string]func(*scene, *policy.Object){
-		"mark removed":   func(s *scene, child *policy.Object) { s.change(child, without(markKey)) },
-		"policy deleted": func(s *scene, _ *policy.Object) { s.policies() },
-		"Audit mode":     func(s *scene, _ *policy.Object) { s.policies("mode: Audit") },
-		"owner excluded": func(s *scene, _ *policy.Object) { s.policies("owner: {selector: {matchLabels: {x: z}}}") },
-		"child excluded": func(s *scene, _ *policy.Object) { s.policies("children: {match: 'false'}") },
+	for name, release := range map[string]func(*scene, *object.Object){
+		"mark removed":   func(s *scene, child *object.Object) { s.change(child, without(markKey)) },
+		"policy deleted": func(s *scene, _ *object.Object) { s.policies() },
+		"Audit mode":     func(s *scene, _ *object.Object) { s.policies("mode: Audit") },
+		"owner excluded": func(s *scene, _ *object.Object) { s.policies("owner: {selector: {matchLabels: {x: z}}}") },
+		"child excluded": func(s *scene, _ *object.Object) { s.policies("children: {match: 'false'}") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, "")
@@ -155,7 +156,7 @@ func TestUnstampingDeletesNothing(t *testing.T) {
 	s.remove(s.a)
 	s.stays(child, "a:ended b:bound")
 	s.update(child, marked("Widget/a"))
-	s.Expect(s.stays(child, "a:ended").Standing("p0")).To(Equal(policy.Orphaned))
+	s.Expect(s.stays(child, "a:ended").StateUnder("p0")).To(Equal(ownership.Orphaned))
 }
 
 func TestEndedClaimComesBackWithItsOwner(t *testing.T) {
@@ -173,13 +174,13 @@ func TestUnansweredQuestionsAreNotAbsence(t *testing.T) {
 	child := s.child("Widget/a")
 	s.lagging[s.a.Ref] = nil
 	s.stays(child, "a:bound")
-	s.lagging[s.a.Ref] = edited(s.a, func(o *policy.Object) { o.Deleted = epoch })
+	s.lagging[s.a.Ref] = edited(s.a, func(o *object.Object) { o.Deleted = epoch })
 	s.stays(child, "a:bound")
 	clear(s.lagging)
 	s.terminate(s.a)
 	s.failing[widget] = true
 	s.waits(child)
-	s.failing[widget], s.failing[policy.KindDefinition] = false, true
+	s.failing[widget], s.failing[object.KindDefinition] = false, true
 	s.waits(child)
 	clear(s.failing)
 	delete(s.kinds, widget)
@@ -187,7 +188,7 @@ func TestUnansweredQuestionsAreNotAbsence(t *testing.T) {
 }
 
 func TestKeepIfHoldsForAPendingChildThatAPersonAsksToDelete(t *testing.T) {
-	for keepIf, want := range map[string]policy.Action{"owner == null": policy.Stay, "owner.spec.wanted": policy.Stay, "owner != null": policy.Delete} {
+	for keepIf, want := range map[string]ownership.Action{"owner == null": ownership.Stay, "owner.spec.wanted": ownership.Stay, "owner != null": ownership.Delete} {
 		s := newScene(t, `keepIf: "`+keepIf+`"`)
 		s.Expect(s.asked(s.child("Widget/late"))).To(Equal(want), keepIf)
 	}
@@ -197,11 +198,11 @@ func TestPendingChildWaitsForItsOwner(t *testing.T) {
 	s := newScene(t, "orphanGrace: 1s")
 	child := s.child("Widget/late")
 	s.now = s.now.Add(time.Hour)
-	s.Expect(s.stays(child, "late:pending").Lapses).To(BeEmpty())
-	s.Expect(s.asked(child)).To(Equal(policy.Delete))
+	s.Expect(s.stays(child, "late:pending").PruneCandidates).To(BeEmpty())
+	s.Expect(s.asked(child)).To(Equal(ownership.Delete))
 	late := s.add(widget, "late")
 	s.lagging[late.Ref] = nil
-	s.Expect(s.asked(child)).To(Equal(policy.Stay))
+	s.Expect(s.asked(child)).To(Equal(ownership.Stay))
 	clear(s.lagging)
 	s.stays(child, "late:bound")
 }
@@ -212,13 +213,13 @@ func TestOwnerThatVanishesUnseen(t *testing.T) {
 	s.vanish(s.a)
 	s.stays(child, "a:orphaned")
 	s.now = s.now.Add(1000 * time.Hour)
-	s.Expect(s.stays(child, "a:orphaned", s.a.UID).Lapses).To(BeEmpty())
-	s.Expect(s.asked(child)).To(Equal(policy.Delete))
+	s.Expect(s.stays(child, "a:orphaned", s.a.UID).PruneCandidates).To(BeEmpty())
+	s.Expect(s.asked(child)).To(Equal(ownership.Delete))
 
 	s.policies("orphanGrace: 2000h", "orphanGrace: 1h")
 	d := s.stays(child, "a:orphaned", s.a.UID)
-	s.Expect(d.Lapses).To(ConsistOf(HaveField("Due", epoch.Add(2000*time.Hour+time.Second))))
-	s.now = d.Lapses[0].Due
+	s.Expect(d.PruneCandidates).To(ConsistOf(HaveField("Due", epoch.Add(2000*time.Hour+time.Second))))
+	s.now = d.PruneCandidates[0].Due
 	s.stays(child, "a:orphaned")
 	s.Expect(s.goes(child, s.a.UID).Pruned).To(BeTrue())
 
@@ -232,7 +233,7 @@ func TestChildRestoredAfterItsOwnersDeletionIsPending(t *testing.T) {
 	backup := s.child("Widget/a")
 	s.remove(s.a)
 	s.now = s.now.Add(time.Minute)
-	s.stays(s.store(edited(backup, func(o *policy.Object) { o.UID = "" })), "a:pending")
+	s.stays(s.store(edited(backup, func(o *object.Object) { o.UID = "" })), "a:pending")
 }
 
 func TestOrphaningBlocksAnyLaterDeletion(t *testing.T) {
@@ -243,8 +244,8 @@ func TestOrphaningBlocksAnyLaterDeletion(t *testing.T) {
 	s.remove(s.a)
 	s.terminate(s.add(widget, "a"))
 	s.terminate(s.b)
-	s.Expect(s.stays(child, "a:kept b:ended").Standing("")).To(Equal(policy.Kept))
-	s.Expect(s.asked(child)).To(Equal(policy.Stay))
+	s.Expect(s.stays(child, "a:kept b:ended").StateUnder("")).To(Equal(ownership.Kept))
+	s.Expect(s.asked(child)).To(Equal(ownership.Stay))
 }
 
 // The live owner looks plainly deleted if the collector took its orphan finalizer while no webhook recorded that.
@@ -296,29 +297,29 @@ func TestRemovalOfTheOwnersCRDIsAPrune(t *testing.T) {
 			owner, plural = s.add(gadget, "a"), "gadgets"
 		}
 		child := s.child(mark)
-		definition := s.terminate(draft(policy.KindDefinition, plural+".example.com"))
+		definition := s.terminate(draft(object.KindDefinition, plural+".example.com"))
 		owner = s.terminate(owner)
 		s.stays(child, "a:orphaned")
 		s.Expect(s.cascade(owner).Done()).To(BeTrue())
 		s.remove(owner)
 		s.remove(definition)
 		delete(s.kinds, owner.Kind)
-		s.Expect(s.stays(child, "a:orphaned").Lapses).To(ConsistOf(HaveField("Undefined", true)))
+		s.Expect(s.stays(child, "a:orphaned").PruneCandidates).To(ConsistOf(HaveField("Undefined", true)))
 		s.Expect(s.goes(child, owner.UID).Reason).To(ContainSubstring("went with its CRD"))
 	}
 	s := newScene(t, "")
 	child := s.child("Widget/a")
 	s.terminate(s.a)
 	s.now = s.now.Add(time.Second)
-	s.terminate(draft(policy.KindDefinition, "widgets.example.com"))
+	s.terminate(draft(object.KindDefinition, "widgets.example.com"))
 	s.goes(child)
 }
 
 const whileWanted = `keepWhile: "owner.spec.wanted"`
 
-func (s *scene) want(owner *policy.Object, wanted bool) {
-	s.bodies[owner.UID] = policy.Content{"spec": policy.Content{"wanted": wanted}}
-	s.change(owner, func(o *policy.Object) { o.Generation++ })
+func (s *scene) want(owner *object.Object, wanted bool) {
+	s.bodies[owner.UID] = object.Content{"spec": object.Content{"wanted": wanted}}
+	s.change(owner, func(o *object.Object) { o.Generation++ })
 }
 
 func TestKeepWhile(t *testing.T) {
@@ -326,23 +327,23 @@ func TestKeepWhile(t *testing.T) {
 	child := s.child("Widget/a")
 	d := s.stays(child, "a:bound", s.a.UID)
 	s.Expect(d.Problems).To(ConsistOf("policy p0: spec.keepWhile failed: no such key: spec"))
-	s.Expect(d.Standing("p0")).To(Equal(policy.Unreadable))
+	s.Expect(d.StateUnder("p0")).To(Equal(ownership.Unreadable))
 	s.want(s.a, true)
-	s.Expect(s.stays(child, "a:bound", s.a.UID).Lapses).To(BeEmpty())
+	s.Expect(s.stays(child, "a:bound", s.a.UID).PruneCandidates).To(BeEmpty())
 	s.want(s.a, false)
-	s.Expect(s.stays(child, "a:bound").Lapses).To(ConsistOf(policy.Lapse{Owner: s.a.Ref, UID: s.a.UID, Policies: []string{"p0"}}))
+	s.Expect(s.stays(child, "a:bound").PruneCandidates).To(ConsistOf(ownership.PruneCandidate{Owner: s.a.Ref, UID: s.a.UID, Policies: []string{"p0"}}))
 	s.Expect(s.goes(child, s.a.UID).Pruned).To(BeTrue())
 	s.policies(whileWanted, "")
-	s.Expect(s.stays(child, "a:bound", s.a.UID).Lapses).To(BeEmpty(), "the more careful policy wins")
+	s.Expect(s.stays(child, "a:bound", s.a.UID).PruneCandidates).To(BeEmpty(), "the more careful policy wins")
 }
 
 func TestPruneReadsOwnerAndNamespaceLive(t *testing.T) {
 	s := newScene(t, `keepWhile: "'x' in owner.metadata.labels || 'x' in namespaceObject.metadata.labels"`)
 	child := s.child("Widget/a")
-	for _, o := range []*policy.Object{s.a, s.live(draft(policy.KindNamespace, "shop"))} {
+	for _, o := range []*object.Object{s.a, s.live(draft(object.KindNamespace, "shop"))} {
 		s.lagging[o.Ref] = o
 		s.change(o, labelled("x", ""))
-		s.Expect(s.stays(child, "a:bound").Lapses).To(HaveLen(1))
+		s.Expect(s.stays(child, "a:bound").PruneCandidates).To(HaveLen(1))
 		s.stays(child, "a:bound", s.a.UID)
 		s.change(o, without("x"))
 	}
@@ -367,12 +368,12 @@ func TestContestedChildIsLeftAloneUntilItsOwnerChanges(t *testing.T) {
 	s := newScene(t, whileWanted)
 	s.want(s.a, false)
 	child := s.child("Widget/a")
-	d, _ := s.set.Decide(child, s, policy.Circumstances{Now: s.now, PrunedBefore: []types.UID{s.a.UID}})
+	d, _ := s.set.Ownership.Decide(child, s, ownership.Circumstances{Now: s.now, PrunedBefore: []types.UID{s.a.UID}})
 	s.store(d.Want)
 	s.change(s.a, finalized(v1alpha1.FinalizerCascade))
-	s.Expect(s.stays(child, "a:contested", s.a.UID).Lapses).To(BeEmpty())
+	s.Expect(s.stays(child, "a:contested", s.a.UID).PruneCandidates).To(BeEmpty())
 	s.want(s.a, false)
-	s.Expect(s.stays(child, "a:bound").Lapses).To(HaveLen(1))
+	s.Expect(s.stays(child, "a:bound").PruneCandidates).To(HaveLen(1))
 	s.store(d.Want)
 	s.terminate(s.a)
 	s.goes(child)
@@ -385,12 +386,12 @@ func TestKeepIf(t *testing.T) {
 	s.terminate(s.a)
 	s.goes(child)
 	rule := s.add(configMap, "r")
-	s.bodies[rule.UID] = policy.Content{"spec": policy.Content{"orphan": false}}
+	s.bodies[rule.UID] = object.Content{"spec": object.Content{"orphan": false}}
 	s.goes(child)
 	s.failing[configMap] = true
 	s.waits(child)
 	clear(s.failing)
-	s.bodies[rule.UID] = policy.Content{"spec": policy.Content{"orphan": true}}
+	s.bodies[rule.UID] = object.Content{"spec": object.Content{"orphan": true}}
 	s.stays(child, "a:kept")
 }
 
@@ -403,7 +404,7 @@ func TestKeepIfThatFailsKeepsTheChildWhicheverOwnerGoesFirst(t *testing.T) {
 			s.terminate(draft(widget, string(name)))
 			d, err := s.decide(child)
 			s.Expect(err).NotTo(HaveOccurred())
-			s.Expect(d.Action).To(Equal(policy.Stay), order)
+			s.Expect(d.Action).To(Equal(ownership.Stay), order)
 			s.store(d.Want)
 		}
 		s.Expect(claims(s.live(child))).NotTo(ContainSubstring("bound"), "both owners are let go")
@@ -418,7 +419,7 @@ func TestHold(t *testing.T) {
 	}{
 		"the owner lives":       {"childFinalizer: Hold", func(*scene) {}, false},
 		"the owner is going":    {"childFinalizer: Hold", func(s *scene) { s.lagging[s.a.Ref] = s.a; s.terminate(s.a) }, true},
-		"its namespace is":      {"childFinalizer: Hold", func(s *scene) { s.terminate(draft(policy.KindNamespace, "shop")) }, true},
+		"its namespace is":      {"childFinalizer: Hold", func(s *scene) { s.terminate(draft(object.KindNamespace, "shop")) }, true},
 		"its finalizer cleared": {"childFinalizer: Hold", func(s *scene) { s.terminate(s.a, finalized(v1alpha1.FinalizerCascade)) }, false},
 		"it can't be read":      {"childFinalizer: Hold", func(s *scene) { s.failing[widget] = true }, true},
 		"its kind has gone":     {"childFinalizer: Hold", func(s *scene) { delete(s.kinds, widget) }, false},
@@ -442,8 +443,8 @@ func TestSharedKeys(t *testing.T) {
 	s := newScene(t, spec, spec+", owner: {group: example.com, kind: Gadget}")
 	other := s.add(gadget, "g")
 	child := s.child("Widget/a, Gadget/g")
-	yields := func(o *policy.Object, keys ...string) {
-		s.bodies[o.UID] = policy.Content{"spec": policy.Content{"keys": keys}}
+	yields := func(o *object.Object, keys ...string) {
+		s.bodies[o.UID] = object.Content{"spec": object.Content{"keys": keys}}
 	}
 	yields(s.a, "mine", "ours", "mine")
 	s.terminate(s.a)
@@ -528,8 +529,8 @@ func TestUnreadableBindingNeverDeletesAndIsReported(t *testing.T) {
 				d := s.stays(child, claims(child))
 				s.Expect(d.Changed).To(BeFalse())
 				s.Expect(d.Problems).To(ConsistOf(ContainSubstring("belay.dev/bindings can't be read")))
-				s.Expect(d.Standing("p0")).To(Equal(policy.Unreadable))
-				s.Expect(s.asked(child)).To(Equal(policy.Stay))
+				s.Expect(d.StateUnder("p0")).To(Equal(ownership.Unreadable))
+				s.Expect(s.asked(child)).To(Equal(ownership.Stay))
 				s.Expect(s.cascade(owner).Done()).To(BeTrue())
 				d, _ = s.decide(s.terminate(child))
 				s.Expect(d.Want.Finalizers).To(BeEmpty())
@@ -543,13 +544,13 @@ func TestAuditWritesNothingAndRehearsalTellsWhatWould(t *testing.T) {
 	child := s.child("Widget/a")
 	s.terminate(s.a)
 	s.Expect(s.stays(child, "").Changed).To(BeFalse())
-	d, _ := s.set.Rehearsal().Decide(child, s, policy.Circumstances{Now: s.now})
-	s.Expect(d.Action).To(Equal(policy.Delete))
+	d, _ := s.set.Audited().Ownership.Decide(child, s, ownership.Circumstances{Now: s.now})
+	s.Expect(d.Action).To(Equal(ownership.Delete))
 }
 
 func TestPolicyThatIsNotInForceTouchesNothing(t *testing.T) {
 	s := newScene(t)
-	p := ownership("p", "")
+	p := ownershipPolicy("p", "")
 	p.Status.StampedKinds = slices.Delete(p.Status.StampedKinds, 0, 1)
 	s.compile(p)
 	child := s.child("Widget/a")
@@ -562,7 +563,7 @@ func TestDeletionThatTheCacheHasYetToSeeMakesNoOrphan(t *testing.T) {
 	child := s.child("Widget/a")
 	s.lagging[s.a.Ref] = s.a
 	s.remove(s.terminate(s.a, orphaning))
-	s.Expect(s.asked(child)).To(Equal(policy.Stay))
+	s.Expect(s.asked(child)).To(Equal(ownership.Stay))
 	s.stays(child, "a:bound", s.a.UID)
 	clear(s.lagging)
 	s.stays(child, "a:kept")

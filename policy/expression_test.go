@@ -7,7 +7,8 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
 func TestWholeObjectsAreReadOnlyWhenNeeded(t *testing.T) {
@@ -44,7 +45,7 @@ func TestWatchedKeys(t *testing.T) {
 	  owner: {selector: {matchLabels: {team: x}}, from: {name: {annotation: parent}}}`).set.Watched()
 	g.Expect(watched).To(HaveLen(4))
 	child := watched[secret]
-	g.Expect([]bool{child.Label("app"), child.Annotation("parent"), child.Annotation(bindingKey), watched[widget].Label("team"), watched[policy.KindNamespace].Label("tier")}).To(HaveEach(true))
+	g.Expect([]bool{child.Label("app"), child.Annotation("parent"), child.Annotation(bindingKey), watched[widget].Label("team"), watched[object.KindNamespace].Label("tier")}).To(HaveEach(true))
 	g.Expect([]bool{child.Label("team"), child.Annotation("app"), child.Covers(watched[widget])}).To(HaveEach(false))
 	g.Expect(child.Union(watched[widget]).Covers(watched[widget])).To(BeTrue())
 }
@@ -55,10 +56,10 @@ func TestExpressionThatFailsPrunesNothing(t *testing.T) {
 		"owner.spec.text": "gave a string, not a bool",
 	} {
 		s := newScene(t, fmt.Sprintf("keepWhile: %q", expression))
-		s.bodies[s.a.UID] = policy.Content{"spec": policy.Content{"items": make([]int, 10), "text": strings.Repeat("x", 5000)}}
+		s.bodies[s.a.UID] = object.Content{"spec": object.Content{"items": make([]int, 10), "text": strings.Repeat("x", 5000)}}
 		d := s.stays(s.child("Widget/a"), "a:bound", s.a.UID)
 		s.Expect(d.Problems).To(ConsistOf(ContainSubstring(problem)))
-		s.Expect(d.Lapses).To(BeEmpty())
+		s.Expect(d.PruneCandidates).To(BeEmpty())
 	}
 }
 
@@ -73,11 +74,11 @@ func TestSecretDataNeverReachesAMessage(t *testing.T) {
 	} {
 		s := newScene(t, fmt.Sprintf("keepWhile: %[1]q, keepIf: %[1]q", expression))
 		child := s.child("Widget/a")
-		s.bodies[child.UID] = policy.Content{"data": policy.Content{"password": password}}
+		s.bodies[child.UID] = object.Content{"data": object.Content{"password": password}}
 		living, _ := s.decide(child)
 		s.terminate(s.a)
 		going, _ := s.decide(child)
-		for _, d := range []policy.Decision{living, going} {
+		for _, d := range []ownership.Decision{living, going} {
 			s.Expect(d.Problems).To(ConsistOf(ContainSubstring(problem)))
 			s.Expect(fmt.Sprint(d.Problems, d.Reason)).NotTo(ContainSubstring(password))
 		}

@@ -10,7 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
+	"belay.dev/belay/policy/teardown"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -29,19 +31,19 @@ func fixture(t *testing.T, name string) string {
 
 func TestStoredBindings(t *testing.T) {
 	owner, since := draft(widget, "a").Ref, epoch.Add(time.Second)
-	for name, want := range map[string]policy.Claim{
-		"bound":       {Owner: owner, UID: fixtureUID, State: policy.Bound},
-		"pending":     {Owner: owner, State: policy.Pending},
-		"pending-uid": {Owner: policy.Ref{Kind: widget}, UID: fixtureUID, State: policy.Pending},
-		"copied":      {Owner: owner, State: policy.Copied},
-		"ended":       {Owner: owner, UID: fixtureUID, State: policy.Ended},
-		"kept":        {Owner: owner, UID: fixtureUID, State: policy.Kept},
-		"orphaned":    {Owner: owner, UID: fixtureUID, State: policy.Orphaned, Since: since},
-		"undefined":   {Owner: owner, UID: fixtureUID, State: policy.Orphaned, Since: since, Undefined: true},
-		"scheduled":   {Owner: owner, UID: fixtureUID, State: policy.Scheduled, Since: since},
-		"final":       {Owner: owner, UID: fixtureUID, State: policy.Orphaned, Since: since, Final: true},
-		"pruned":      {Owner: owner, UID: fixtureUID, State: policy.Pruned},
-		"contested":   {Owner: owner, UID: fixtureUID, State: policy.Contested, OwnerVersion: "generation 3"},
+	for name, want := range map[string]ownership.Claim{
+		"bound":       {Owner: owner, UID: fixtureUID, State: ownership.Bound},
+		"pending":     {Owner: owner, State: ownership.Pending},
+		"pending-uid": {Owner: object.Ref{Kind: widget}, UID: fixtureUID, State: ownership.Pending},
+		"copied":      {Owner: owner, State: ownership.Copied},
+		"ended":       {Owner: owner, UID: fixtureUID, State: ownership.Ended},
+		"kept":        {Owner: owner, UID: fixtureUID, State: ownership.Kept},
+		"orphaned":    {Owner: owner, UID: fixtureUID, State: ownership.Orphaned, Since: since},
+		"undefined":   {Owner: owner, UID: fixtureUID, State: ownership.Orphaned, Since: since, Undefined: true},
+		"scheduled":   {Owner: owner, UID: fixtureUID, State: ownership.Scheduled, Since: since},
+		"final":       {Owner: owner, UID: fixtureUID, State: ownership.Orphaned, Since: since, Final: true},
+		"pruned":      {Owner: owner, UID: fixtureUID, State: ownership.Pruned},
+		"contested":   {Owner: owner, UID: fixtureUID, State: ownership.Contested, OwnerVersion: "generation 3"},
 	} {
 		g, w, text := NewWithT(t), newWorld(""), fixture(t, "bindings/"+name+".json")
 		if name == "pending-uid" {
@@ -49,26 +51,26 @@ func TestStoredBindings(t *testing.T) {
 		}
 		child := w.add(secret, "child", ofA, labelled("uid", fixtureUID), annotated(bindingKey, text))
 		want.Policies = []string{"p0"}
-		g.Expect(policy.ReadBinding(child)).To(Equal(policy.Binding{For: child.Ref, Claims: []policy.Claim{want}}), name)
+		g.Expect(ownership.ReadBinding(child)).To(Equal(ownership.Binding{For: child.Ref, Claims: []ownership.Claim{want}}), name)
 		g.Expect(w.update(child, replaced).Annotations[bindingKey]).To(Equal(text), "%s, written again", name)
 	}
 }
 
 func TestStoredStamps(t *testing.T) {
 	g, w := NewWithT(t), newWorld("")
-	w.add(widget, "a", func(o *policy.Object) { o.UID, o.Created = fixtureUID, epoch })
+	w.add(widget, "a", func(o *object.Object) { o.UID, o.Created = fixtureUID, epoch })
 	meta := decode[metav1.ObjectMeta](fixture(t, "stamps.yaml"))
-	stored := policy.NewObject(secret, &meta)
+	stored := object.NewObject(secret, &meta)
 	g.Expect(metadata(w.create(secret, "child", marked(meta.Annotations[markKey])))).To(Equal(metadata(stored)))
-	generated := w.create(secret, "", ofA, func(o *policy.Object) { o.GenerateName = "job-" })
+	generated := w.create(secret, "", ofA, func(o *object.Object) { o.GenerateName = "job-" })
 	g.Expect(generated.Annotations[bindingKey]).To(Equal(fixture(t, "bindings/generate-name.json")))
 
 	ownerMeta := decode[metav1.ObjectMeta](fixture(t, "orphaning-owner.yaml"))
-	g.Expect(w.store(policy.NewObject(widget, &ownerMeta)).Owning()).To(BeTrue())
+	g.Expect(w.store(object.NewObject(widget, &ownerMeta)).Owning()).To(BeTrue())
 	d, _ := w.decide(w.store(stored))
 	g.Expect(claims(d.Want)).To(Equal("a:kept"))
 	ownerMeta.UID = "a-restored-owner"
-	g.Expect(policy.NewObject(widget, &ownerMeta).Orphaning).To(BeFalse())
+	g.Expect(object.NewObject(widget, &ownerMeta).Orphaning).To(BeFalse())
 }
 
 func TestStoredPolicies(t *testing.T) {
@@ -77,8 +79,8 @@ func TestStoredPolicies(t *testing.T) {
 	o, td := decode[v1alpha1.OwnershipPolicy](ownershipText), decode[v1alpha1.TeardownPolicy](teardownText)
 	g.Expect(yaml.Marshal(o)).To(MatchYAML(ownershipText))
 	g.Expect(yaml.Marshal(td)).To(MatchYAML(teardownText))
-	g.Expect(policy.ValidateOwnership(&o)).To(BeEmpty())
-	g.Expect(policy.ValidateTeardown(&td)).To(BeEmpty())
+	g.Expect(ownership.Compile(&o).Errors).To(BeEmpty())
+	g.Expect(teardown.Compile(&td).Errors).To(BeEmpty())
 	g.Expect(o.Finalizers).To(ConsistOf(v1alpha1.FinalizerPolicy))
 	g.Expect(o.Annotations).To(HaveKey(v1alpha1.AnnotationApprovePrune))
 

@@ -9,6 +9,9 @@ import (
 	"testing"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
+	"belay.dev/belay/policy/teardown"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -20,21 +23,21 @@ func FuzzMark(f *testing.F) {
 	w.add(widget, "a")
 	w.terminate(w.add(widget, "going"))
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, mark := range w.set.Marks(draft(secret, "child", marked(text))) {
-			if again := w.set.Marks(draft(secret, "child", marked(mark.String()))); !slices.Equal(again, []policy.Mark{mark}) {
+		for _, mark := range w.set.Ownership.Marks(draft(secret, "child", marked(text))) {
+			if again := w.set.Ownership.Marks(draft(secret, "child", marked(mark.String()))); !slices.Equal(again, []object.Mark{mark}) {
 				t.Fatalf("%q reads back as %v", mark, again)
 			}
 		}
 		for _, key := range []string{markKey, "parent"} {
-			child, _ := w.set.Admit(nil, draft(secret, "child", annotated(key, text)), w)
-			if _, err := policy.ReadBinding(child); err != nil {
+			child, _ := w.set.Ownership.Admit(nil, draft(secret, "child", annotated(key, text)), w)
+			if _, err := ownership.ReadBinding(child); err != nil {
 				t.Fatal(err)
 			}
-			d, err := w.set.Decide(child, w, policy.Circumstances{Now: w.now})
-			if err != nil || !strings.Contains(text, "going") && (d.Changed || d.Action != policy.Stay) {
+			d, err := w.set.Ownership.Decide(child, w, ownership.Circumstances{Now: w.now})
+			if err != nil || !strings.Contains(text, "going") && (d.Changed || d.Action != ownership.Stay) {
 				t.Fatalf("action %d, error %v:\n%s\n%s", d.Action, err, metadata(child), metadata(d.Want))
 			}
-			if d.Action != policy.Stay && len(d.Problems) > 0 {
+			if d.Action != ownership.Stay && len(d.Problems) > 0 {
 				t.Fatalf("deleted in spite of %q", d.Problems)
 			}
 		}
@@ -58,20 +61,20 @@ func FuzzBinding(f *testing.F) {
 	w.add(widget, "a")
 	f.Fuzz(func(t *testing.T, text string) {
 		child := draft(secret, "child", marked("Widget/going"), annotated(bindingKey, text))
-		binding, unreadable := policy.ReadBinding(child)
-		when := policy.Circumstances{Now: w.now.AddDate(1, 0, 0), Asked: len(text)%2 == 0}
+		binding, unreadable := ownership.ReadBinding(child)
+		when := ownership.Circumstances{Now: w.now.AddDate(1, 0, 0), Asked: len(text)%2 == 0}
 		for _, claim := range binding.Claims {
 			when.Prune = append(when.Prune, claim.UID)
 		}
-		d, _ := w.set.Decide(child, w, when)
-		if unreadable != nil && (d.Action != policy.Stay || d.Changed || d.Standing("p0") != policy.Unreadable) {
+		d, _ := w.set.Ownership.Decide(child, w, when)
+		if unreadable != nil && (d.Action != ownership.Stay || d.Changed || d.StateUnder("p0") != ownership.Unreadable) {
 			t.Fatalf("a binding that can't be read gave %+v", d)
 		}
 		child = edited(child, marked("Widget/a"))
-		if d, _ = w.set.Decide(child, w, when); d.Action != policy.Stay {
+		if d, _ = w.set.Ownership.Decide(child, w, when); d.Action != ownership.Stay {
 			t.Fatalf("the child of a living owner is deleted: %s", d.Reason)
 		}
-		if _, err := policy.ReadBinding(d.Want); unreadable == nil && err != nil {
+		if _, err := ownership.ReadBinding(d.Want); unreadable == nil && err != nil {
 			t.Fatalf("Belay can't read what it wrote: %v", err)
 		}
 	})
@@ -83,7 +86,7 @@ func FuzzFinalizerGlob(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, glob, finalizer string) {
 		p := v1alpha1.TeardownPolicy{Spec: v1alpha1.TeardownPolicySpec{WaitFor: v1alpha1.WaitFor{Finalizers: []string{glob}}}}
-		if len(policy.ValidateTeardown(&p)) > 0 || strings.ContainsFunc(finalizer, func(r rune) bool { return r > '~' }) {
+		if len(teardown.Compile(&p).Errors) > 0 || strings.ContainsFunc(finalizer, func(r rune) bool { return r > '~' }) {
 			return
 		}
 		// The prefix keeps the name from being one of those that are never awaited.
@@ -94,8 +97,8 @@ func FuzzFinalizerGlob(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		td := policy.Compile(policy.Input{Teardown: []v1alpha1.TeardownPolicy{p}}).Teardown(edited(shop, func(o *policy.Object) { o.Deleted = epoch }))
-		if v := td.Judge(policy.Survey{Objects: []*policy.Object{draft(widget, "w", finalized(finalizer))}}, epoch); v.Release == want {
+		td := policy.Compile(policy.Input{Teardown: []v1alpha1.TeardownPolicy{p}}).Teardown.ForNamespace(edited(shop, func(o *object.Object) { o.Deleted = epoch }))
+		if v := td.Judge(teardown.Survey{Objects: []*object.Object{draft(widget, "w", finalized(finalizer))}}, epoch); v.Release == want {
 			t.Fatalf("%q matches %q: %t, want %t", glob, finalizer, !v.Release, want)
 		}
 	})

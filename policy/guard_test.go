@@ -10,14 +10,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"pgregory.net/rapid"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/matchconditions"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-// worldIndex is the policy.Index of a world.
+// worldIndex is the ownership.Index of a world.
 type worldIndex struct{ w *world }
 
-func (i worldIndex) all(test func(*policy.Object) bool) (found []*policy.Object) {
+func (i worldIndex) all(test func(*object.Object) bool) (found []*object.Object) {
 	for _, o := range i.w.objects {
 		if test(o) {
 			found = append(found, o)
@@ -26,18 +27,18 @@ func (i worldIndex) all(test func(*policy.Object) bool) (found []*policy.Object)
 	return found
 }
 
-func (i worldIndex) Children(owner *policy.Object) []*policy.Object {
-	return i.all(func(o *policy.Object) bool {
-		return slices.ContainsFunc(i.w.set.Marks(o), func(m policy.Mark) bool { return m.Ref == owner.Ref || m.UID == owner.UID })
+func (i worldIndex) Children(owner *object.Object) []*object.Object {
+	return i.all(func(o *object.Object) bool {
+		return slices.ContainsFunc(i.w.set.Ownership.Marks(o), func(m object.Mark) bool { return m.Ref == owner.Ref || m.UID == owner.UID })
 	})
 }
 
-func (i worldIndex) InNamespace(name string) []*policy.Object {
-	return i.all(func(o *policy.Object) bool { return o.Namespace == name })
+func (i worldIndex) InNamespace(name string) []*object.Object {
+	return i.all(func(o *object.Object) bool { return o.Namespace == name })
 }
 
-func (i worldIndex) Select(kind schema.GroupKind, test func(*policy.Object) bool) ([]*policy.Object, error) {
-	return i.all(func(o *policy.Object) bool { return o.Kind == kind && test(o) }), i.Problem(kind)
+func (i worldIndex) Select(kind schema.GroupKind, test func(*object.Object) bool) ([]*object.Object, error) {
+	return i.all(func(o *object.Object) bool { return o.Kind == kind && test(o) }), i.Problem(kind)
 }
 
 func (i worldIndex) Problem(kind schema.GroupKind) error {
@@ -48,11 +49,11 @@ func (i worldIndex) Problem(kind schema.GroupKind) error {
 }
 
 // guarded names what the guard refuses of an update, for a user who may delete nothing.
-func (w *world) guarded(old, updated *policy.Object) string {
-	if changed := w.set.Guard(old, updated, w); changed != "" {
+func (w *world) guarded(old, updated *object.Object) string {
+	if changed := w.set.Ownership.Guard(old, updated, w); changed != "" {
 		return changed
 	}
-	for _, change := range w.set.GuardOthers(old, updated, w, worldIndex{w}, w.now) {
+	for _, change := range w.set.Ownership.GuardOthers(old, updated, w, worldIndex{w}, w.now) {
 		return change.What
 	}
 	return ""
@@ -83,12 +84,12 @@ func TestTheGuardCoversTheKeysThatAnExpressionNames(t *testing.T) {
 func TestComputedKeysAreGuardedOnlyWhereTheResultChanges(t *testing.T) {
 	s := newScene(t, `keepWhile: "owner.metadata.labels.wants in namespaceObject.metadata.labels && child.metadata.labels.all(k, k != 'stale')"`)
 	s.change(s.a, labelled("wants", "tier"))
-	child, shop := s.child("Widget/a"), s.objects[policy.Ref{Kind: policy.KindNamespace, Name: "shop"}]
+	child, shop := s.child("Widget/a"), s.objects[object.Ref{Kind: object.KindNamespace, Name: "shop"}]
 	s.Expect(s.guarded(shop, edited(shop, without("tier")))).To(Equal("label tier"))
 	s.Expect(s.guarded(child, edited(child, labelled("stale", "")))).To(Equal("label stale"))
-	for _, o := range []*policy.Object{shop, child} {
+	for _, o := range []*object.Object{shop, child} {
 		s.Expect(s.guarded(o, edited(o, labelled("tier", "test"), annotated("note", "x")))).To(BeEmpty())
-		s.Expect(compileCondition(t, s.set.GuardCondition()).matches(t, o, edited(o, without("tier"), labelled("stale", "")))).
+		s.Expect(compileCondition(t, matchconditions.Guard(s.set.Ownership.Guarded())).matches(t, o, edited(o, without("tier"), labelled("stale", "")))).
 			To(BeFalse(), "the entry that fails closed must not see every label")
 	}
 }
@@ -98,13 +99,13 @@ func TestTheGuardOnAnOwner(t *testing.T) {
 	  keepWhile: "!has(owner.metadata.labels.retired)", keepIf: "has(owner.metadata.annotations.retain)"`)
 	owner, childless := s.change(s.a, labelled("team", "x"), finalized("example.com/operator")), s.change(s.b, labelled("team", "x"))
 	s.child("Widget/a")
-	going := edited(owner, func(o *policy.Object) { o.Deleted = s.now })
-	overdue := edited(owner, func(o *policy.Object) { o.Deleted = s.now.Add(-11 * time.Minute) })
+	going := edited(owner, func(o *object.Object) { o.Deleted = s.now })
+	overdue := edited(owner, func(o *object.Object) { o.Deleted = s.now.Add(-11 * time.Minute) })
 	recorded := annotated(v1alpha1.AnnotationOrphaning, string(owner.UID))
 	started := annotated(v1alpha1.AnnotationCascadeStarted, string(owner.UID)+" 2001-01-01T00:00:00Z")
-	condition := compileCondition(t, s.set.GuardCondition())
+	condition := compileCondition(t, matchconditions.Guard(s.set.Ownership.Guarded()))
 	for name, c := range map[string]struct {
-		old   *policy.Object
+		old   *object.Object
 		edits []edit
 		want  string
 	}{
@@ -148,7 +149,7 @@ func TestAMarkOutsideTheSelectedNamespacesIsGuardedUnlessTheirNamesRuleItOut(t *
 	for selector, want := range map[string]string{"tier: prod": "annotation belay.dev/owner", "kubernetes.io/metadata.name: shop": "", "": ""} {
 		s := newScene(t, "children: {namespaceSelector: {matchLabels: {"+selector+"}}}")
 		plain := s.add(secret, "depot/plain")
-		s.Expect(s.set.GuardUnselected(plain, edited(plain, ofA), s)).To(Equal(want), selector)
+		s.Expect(s.set.Ownership.GuardUnselected(plain, edited(plain, ofA), s)).To(Equal(want), selector)
 	}
 }
 
@@ -157,7 +158,7 @@ func TestATerminatingChildIsNotGuarded(t *testing.T) {
 	child := s.terminate(s.child("Widget/a"))
 	stripped := edited(child, without(markKey), finalized())
 	s.Expect(s.guarded(child, stripped)).To(BeEmpty())
-	s.Expect(compileCondition(t, s.set.GuardCondition()).matches(t, child, stripped)).To(BeFalse())
+	s.Expect(compileCondition(t, matchconditions.Guard(s.set.Ownership.Guarded())).matches(t, child, stripped)).To(BeFalse())
 }
 
 func TestNoUnguardedKeyChangesWhatBecomesOfAChild(t *testing.T) {
@@ -170,8 +171,8 @@ func TestNoUnguardedKeyChangesWhatBecomesOfAChild(t *testing.T) {
 		{"", `mode: Audit, owner: {kind: ConfigMap, from: {name: {label: a}}}`},
 	} {
 		set := newWorld(specs...).set
-		NewWithT(t).Expect(set.Ownership).To(HaveEach(HaveField("Errors", BeEmpty())))
-		named, computed := compileCondition(t, set.GuardCondition()), compileCondition(t, set.ComputedGuardCondition())
+		NewWithT(t).Expect(set.Ownership.Policies).To(HaveEach(HaveField("Errors", BeEmpty())))
+		named, computed := compileCondition(t, matchconditions.Guard(set.Ownership.Guarded())), compileCondition(t, matchconditions.ComputedGuard(set.Ownership.Guarded()))
 		rapid.Check(t, func(t *rapid.T) {
 			w := newWorld()
 			w.set = set
@@ -179,7 +180,7 @@ func TestNoUnguardedKeyChangesWhatBecomesOfAChild(t *testing.T) {
 			for _, key := range []string{"a", "b", "c"} {
 				every = append(every, labelled(key, "x"), annotated(key, "x"))
 			}
-			ns := w.change(w.objects[policy.Ref{Kind: policy.KindNamespace, Name: "shop"}], every...)
+			ns := w.change(w.objects[object.Ref{Kind: object.KindNamespace, Name: "shop"}], every...)
 			owner, related := w.add(widget, "a", every...), w.add(configMap, "x", every...)
 			child := w.create(secret, "child", append(every, ofA)...)
 			fate := func() string {
@@ -191,7 +192,7 @@ func TestNoUnguardedKeyChangesWhatBecomesOfAChild(t *testing.T) {
 				return fmt.Sprint(living.Action, going.Action)
 			}
 			for range 4 {
-				old := w.live(rapid.SampledFrom([]*policy.Object{ns, owner, related, child}).Draw(t, "object"))
+				old := w.live(rapid.SampledFrom([]*object.Object{ns, owner, related, child}).Draw(t, "object"))
 				key, value := rapid.SampledFrom([]string{"a", "b", "c", "d"}).Draw(t, "key"), rapid.SampledFrom([]string{"x", "y"}).Draw(t, "value")
 				updated := edited(old, rapid.SampledFrom([]edit{without(key), labelled(key, value), annotated(key, value)}).Draw(t, "edit"))
 				if refusal := w.guarded(old, updated); refusal != "" {
@@ -208,35 +209,4 @@ func TestNoUnguardedKeyChangesWhatBecomesOfAChild(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestReachCountsWhatGoesAndNothingElse(t *testing.T) {
-	s := newScene(t, "children: {kinds: [{kind: Secret}, {kind: ConfigMap}, {kind: Namespace}]}, owner: {namespaceSelector: {}}",
-		"deleteChildren: AfterOwner, owner: {kind: ConfigMap, namespaceSelector: {}}")
-	reach := func(owner *policy.Object) policy.Reach {
-		counts := s.set.Reach(t.Context(), owner, s, worldIndex{s.world}, s.now)
-		s.Expect(counts.Going).To(HaveLen(counts.Children))
-		counts.Going = nil
-		return counts
-	}
-	s.Expect(reach(s.a)).To(BeZero())
-
-	s.create(secret, "kept", ofA, annotated(keepKey, "true"))
-	s.create(secret, "shared", marked("Widget/a, Widget/b"))
-	s.terminate(s.create(secret, "going", ofA))
-	s.Expect(reach(s.a)).To(BeZero())
-
-	link := s.create(configMap, "link", ofA)
-	s.create(secret, "depot/chained", marked("ConfigMap/shop/link"))
-	s.create(secret, "twice", marked("Widget/a, ConfigMap/link"))
-	s.Expect(reach(link)).To(Equal(policy.Reach{Children: 1, InNamespaces: 1}))
-	s.Expect(reach(s.a)).To(Equal(policy.Reach{Children: 3, InNamespaces: 2}))
-
-	s.create(policy.KindNamespace, "tenant", marked("Widget/shop/a"))
-	s.add(configMap, "tenant/source")
-	s.create(secret, "depot/copy", marked("ConfigMap/tenant/source"))
-	s.Expect(reach(s.a)).To(Equal(policy.Reach{Children: 5, InNamespaces: 2, Namespaces: 1}))
-
-	s.failing[secret] = true
-	s.Expect(reach(s.a).Partial).To(BeTrue())
 }

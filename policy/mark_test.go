@@ -7,16 +7,17 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
 // read gives the owners that an object names, and the warnings about marks that can't be read.
-func (w *world) read(o *policy.Object) (marks, problems string) {
+func (w *world) read(o *object.Object) (marks, problems string) {
 	var names []string
-	for _, mark := range w.set.Marks(o) {
+	for _, mark := range w.set.Ownership.Marks(o) {
 		names = append(names, mark.String())
 	}
-	d, _ := w.set.Decide(o, w, policy.Circumstances{Now: w.now})
+	d, _ := w.set.Ownership.Decide(o, w, ownership.Circumstances{Now: w.now})
 	return strings.Join(names, " "), strings.Join(d.Problems, "\n")
 }
 
@@ -54,7 +55,7 @@ func TestMarksAsPeopleTypeThem(t *testing.T) {
 		g.Expect(marks).To(BeEmpty(), text)
 		g.Expect(problems).To(And(ContainSubstring(want), ContainSubstring("write Kind[.group]/[namespace/]name")), text)
 	}
-	_, problems := w.read(draft(policy.KindNamespace, "child", marked("Widget/a")))
+	_, problems := w.read(draft(object.KindNamespace, "child", marked("Widget/a")))
 	g.Expect(problems).To(ContainSubstring("must name its owner's namespace"))
 	marks, _ := w.read(draft(secret, "child", annotated(markKey+".team", "Widget/a"), annotated(markKey+"ship", "Widget/b")))
 	g.Expect(marks).To(Equal(a))

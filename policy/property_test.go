@@ -11,6 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
 // rapid's generators race on their first use, so the tests that share these are not parallel.
@@ -33,25 +35,25 @@ type run struct {
 	*world
 	t *rapid.T
 	// beforeDelete may object to a deletion.
-	beforeDelete func(child *policy.Object, when policy.Circumstances)
+	beforeDelete func(child *object.Object, when ownership.Circumstances)
 }
 
-func (r *run) owner(name string) *policy.Object { return r.live(draft(widget, name)) }
-func (r *run) child(name string) *policy.Object { return r.live(draft(secret, name)) }
+func (r *run) owner(name string) *object.Object { return r.live(draft(widget, name)) }
+func (r *run) child(name string) *object.Object { return r.live(draft(secret, name)) }
 
 // reconcile carries out one decision, and checks that neither Belay's controller nor its webhook would undo it.
-func (r *run) reconcile(name string, when policy.Circumstances) {
+func (r *run) reconcile(name string, when ownership.Circumstances) {
 	child := r.child(name)
 	if child == nil {
 		return
 	}
 	when.Now = r.now
 	before := metadata(child)
-	d, err := r.set.Decide(child, r.world, when)
+	d, err := r.set.Ownership.Decide(child, r.world, when)
 	if metadata(child) != before {
 		r.t.Fatalf("Decide changed its argument")
 	}
-	if d.Action == policy.Delete {
+	if d.Action == ownership.Delete {
 		if r.beforeDelete != nil {
 			r.beforeDelete(child, when)
 		}
@@ -64,29 +66,29 @@ func (r *run) reconcile(name string, when policy.Circumstances) {
 	if err != nil || len(r.lagging) > 0 || len(r.failing) > 0 {
 		return
 	}
-	if again, _ := r.decide(child); again.Changed || again.Action != policy.Stay {
+	if again, _ := r.decide(child); again.Changed || again.Action != ownership.Stay {
 		r.t.Fatalf("no fixed point (action %d):\n%s\n%s\n%s", again.Action, before, metadata(child), metadata(again.Want))
 	}
-	if admitted, _ := r.set.Admit(child, child, r.world); metadata(admitted) != metadata(child) {
+	if admitted, _ := r.set.Ownership.Admit(child, child, r.world); metadata(admitted) != metadata(child) {
 		r.t.Fatalf("Admit undoes Decide:\n%s\n%s", metadata(child), metadata(admitted))
 	}
 	// A copy that loses its source's binding gets one of its own.
-	if admitted, _ := r.set.Admit(child, edited(child, replaced), r.world); metadata(admitted) != metadata(child) && !policy.CarriesCopy(child) {
+	if admitted, _ := r.set.Ownership.Admit(child, edited(child, replaced), r.world); metadata(admitted) != metadata(child) && !ownership.CarriesCopy(child) {
 		r.t.Fatalf("a replacement changes the child:\n%s\n%s", metadata(child), metadata(admitted))
 	}
 }
 
 func (r *run) reconcileAll() {
 	for _, name := range childNames {
-		r.reconcile(name, policy.Circumstances{})
+		r.reconcile(name, ownership.Circumstances{})
 	}
 }
 
 // write creates or updates a child, through the webhook unless that is down.
-func (r *run) write(old, child *policy.Object, webhook bool) {
+func (r *run) write(old, child *object.Object, webhook bool) {
 	if webhook {
-		child, _ = r.set.Admit(old, child, r.world)
-		if twice, _ := r.set.Admit(old, child, r.world); metadata(twice) != metadata(child) {
+		child, _ = r.set.Ownership.Admit(old, child, r.world)
+		if twice, _ := r.set.Ownership.Admit(old, child, r.world); metadata(twice) != metadata(child) {
 			r.t.Fatalf("stamping twice differs:\n%s\n%s", metadata(child), metadata(twice))
 		}
 	}
@@ -101,8 +103,8 @@ func (r *run) edit(name string, webhook bool, edits ...edit) {
 	}
 }
 
-func (r *run) recreate(from *policy.Object, name string, webhook bool) {
-	r.write(nil, edited(from, func(o *policy.Object) { o.Name, o.UID = name, "" }), webhook)
+func (r *run) recreate(from *object.Object, name string, webhook bool) {
+	r.write(nil, edited(from, func(o *object.Object) { o.Name, o.UID = name, "" }), webhook)
 }
 
 const delayed = "deleteChildren: AfterOwner, delay: 30s"
@@ -112,13 +114,13 @@ const delayed = "deleteChildren: AfterOwner, delay: 30s"
 func TestChildrenGoExactlyWhenTheModelSays(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r, m := &run{world: newWorld(""), t: t}, newModel()
-		r.beforeDelete = func(child *policy.Object, _ policy.Circumstances) {
+		r.beforeDelete = func(child *object.Object, _ ownership.Circumstances) {
 			if fates, ok := m.children[child.Name]; ok {
 				t.Fatalf("%s is wrongly deleted: %v, %s", child.Name, fates, claims(child))
 			}
 		}
 		var specs []string
-		carriesCopy := func(name string) bool { return r.child(name) != nil && policy.CarriesCopy(r.child(name)) }
+		carriesCopy := func(name string) bool { return r.child(name) != nil && ownership.CarriesCopy(r.child(name)) }
 		lag := func(name string) {
 			if rapid.Bool().Draw(t, "lag") {
 				r.lagging[draft(widget, name).Ref] = r.owner(name)
@@ -174,7 +176,7 @@ func TestChildrenGoExactlyWhenTheModelSays(t *testing.T) {
 					r.recreate(from, to, true)
 					m.restore(to)
 				case !strings.Contains(from.Annotations[bindingKey], `"name":"`+to+`"`):
-					binding, _ := policy.ReadBinding(from)
+					binding, _ := ownership.ReadBinding(from)
 					var listed []string
 					for _, claim := range binding.Claims {
 						listed = append(listed, claim.Owner.Name)
@@ -259,7 +261,7 @@ func TestNothingWantedIsDeleted(t *testing.T) {
 			}
 		}
 		choosePolicies(t)
-		r.beforeDelete = func(child *policy.Object, when policy.Circumstances) {
+		r.beforeDelete = func(child *object.Object, when ownership.Circumstances) {
 			if why := objection(r, specs, child, when); why != "" {
 				t.Fatalf("%s is deleted, but %s: %s", child.Name, why, metadata(child))
 			}
@@ -289,7 +291,7 @@ func TestNothingWantedIsDeleted(t *testing.T) {
 		}
 		changeChild := func(t *rapid.T) {
 			names := someOwners.Draw(t, "owners")
-			var owners []*policy.Object
+			var owners []*object.Object
 			for _, name := range names {
 				if owner := r.owner(name); owner != nil {
 					owners = append(owners, owner)
@@ -305,14 +307,14 @@ func TestNothingWantedIsDeleted(t *testing.T) {
 			r.edit(anyChild.Draw(t, "child"), rapid.Bool().Draw(t, "webhook"), rapid.SliceOfN(rapid.SampledFrom(edits), 1, 4).Draw(t, "edits")...)
 		}
 		reconcile := func(t *rapid.T) {
-			when := policy.Circumstances{Asked: rapid.IntRange(0, 9).Draw(t, "asked") == 9}
+			when := ownership.Circumstances{Asked: rapid.IntRange(0, 9).Draw(t, "asked") == 9}
 			if name := anyChild.Draw(t, "child"); r.child(name) != nil && rapid.Bool().Draw(t, "prune") {
 				// Any claim may be offered: the grant could be stale.
-				binding, _ := policy.ReadBinding(r.child(name))
+				binding, _ := ownership.ReadBinding(r.child(name))
 				for _, claim := range binding.Claims {
 					when.Prune = append(when.Prune, claim.UID)
 				}
-				when.Prune = append(when.Prune, policy.PendingOwners)
+				when.Prune = append(when.Prune, ownership.PendingOwners)
 				r.reconcile(name, when)
 			}
 			r.reconcileAll()
@@ -349,7 +351,7 @@ func TestNothingWantedIsDeleted(t *testing.T) {
 }
 
 // objection says why the truth forbids a child's deletion, reading its marks by itself.
-func objection(r *run, specs []string, child *policy.Object, when policy.Circumstances) string {
+func objection(r *run, specs []string, child *object.Object, when ownership.Circumstances) string {
 	if child.Annotations[keepKey] == "true" || len(r.failing) > 0 {
 		return "it is kept, or no owner can be read"
 	}
@@ -382,8 +384,8 @@ func objection(r *run, specs []string, child *policy.Object, when policy.Circums
 		}
 	}
 	seen := len(r.departures) > 0 ||
-		slices.ContainsFunc(slices.Collect(maps.Values(r.objects)), (*policy.Object).Terminating) ||
-		slices.ContainsFunc(slices.Collect(maps.Values(r.lagging)), (*policy.Object).Terminating)
+		slices.ContainsFunc(slices.Collect(maps.Values(r.objects)), (*object.Object).Terminating) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(r.lagging)), (*object.Object).Terminating)
 	switch {
 	case !claimed:
 		return "no enforcing policy claims it"
@@ -422,7 +424,7 @@ func TestOrderOfEventsDoesNotMatter(t *testing.T) {
 					r.remove(owner)
 				}
 				for _, child := range rapid.SliceOfN(anyChild, 0, 3).Draw(t, "looks") {
-					r.reconcile(child, policy.Circumstances{})
+					r.reconcile(child, ownership.Circumstances{})
 				}
 			}
 			clear(r.lagging)

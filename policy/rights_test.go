@@ -27,14 +27,13 @@ func TestRights(t *testing.T) {
 		rbac + "RoleBinding}]}":        "bind clusterroles, delete rolebindings, patch rolebindings, update rolebindings, bind roles",
 		rbac + "ClusterRoleBinding}]}": "delete clusterrolebindings, patch clusterrolebindings, update clusterrolebindings, bind clusterroles",
 	} {
-		g.Expect(rights(policy.Input{Ownership: []v1alpha1.OwnershipPolicy{ownership("p", fields)}})).To(Equal(want), fields)
+		g.Expect(rights(policy.Input{Ownership: []v1alpha1.OwnershipPolicy{ownershipPolicy("p", fields)}})).To(Equal(want), fields)
 	}
 	for fields, want := range map[string]string{
-		"":                       "",
-		"hold: [{kind: Secret}]": "delete secrets",
-		"hold: [{kind: Pod}]":    "delete pods, delete networkpolicies",
-		"hold: [{kind: ServiceAccount, selector: {matchLabels: {a: b}}}]": "delete serviceaccounts",
+		"":                                    "",
+		"hold: [{kind: Secret}, {kind: Pod}]": "",
+		"holdNeeded: true":                    "",
 	} {
-		g.Expect(rights(policy.Input{Teardown: []v1alpha1.TeardownPolicy{teardown("p", fields)}})).To(Equal(want), fields)
+		g.Expect(rights(policy.Input{Teardown: []v1alpha1.TeardownPolicy{teardownPolicy("p", fields)}})).To(Equal(want), fields)
 	}
 }

@@ -6,7 +6,8 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
 func TestADelayOutlastsARestart(t *testing.T) {
@@ -22,7 +23,7 @@ func TestADelayOutlastsARestart(t *testing.T) {
 	s.goes(child)
 
 	backup := s.live(child)
-	s.stays(s.store(edited(backup, func(o *policy.Object) { o.UID = "" })), "a:pending")
+	s.stays(s.store(edited(backup, func(o *object.Object) { o.UID = "" })), "a:pending")
 }
 
 func TestPendingGraceCountsFromWhenTheClaimWasFoundPending(t *testing.T) {
@@ -30,19 +31,19 @@ func TestPendingGraceCountsFromWhenTheClaimWasFoundPending(t *testing.T) {
 	child := s.child("Widget/absent")
 	s.now = s.now.Add(24 * time.Hour)
 	due := s.now.Add(time.Hour + time.Second)
-	s.Expect(s.stays(child, "absent:pending", policy.PendingOwners).Lapses).To(ConsistOf(HaveField("Due", due)))
+	s.Expect(s.stays(child, "absent:pending", ownership.PendingOwners).PruneCandidates).To(ConsistOf(HaveField("Due", due)))
 
 	s.now = due
 	s.stays(child, "absent:pending")
-	s.Expect(s.goes(child, policy.PendingOwners).Pruned).To(BeTrue())
+	s.Expect(s.goes(child, ownership.PendingOwners).Pruned).To(BeTrue())
 	s.add(widget, "absent")
-	s.stays(child, "absent:bound", policy.PendingOwners)
+	s.stays(child, "absent:bound", ownership.PendingOwners)
 }
 
 func TestADeletionThatMayHaveBeenOrphaningTakesNoChild(t *testing.T) {
 	s := newScene(t, "")
 	child := s.child("Widget/a")
-	s.remove(s.terminate(s.a, func(o *policy.Object) { o.DeletionUnseen = true }))
+	s.remove(s.terminate(s.a, func(o *object.Object) { o.DeletionUnseen = true }))
 	s.stays(child, "a:orphaned")
 }
 
@@ -51,7 +52,7 @@ func TestAChildStoredAfterItsOwnersRemovalIsPendingHoweverLateBelayHears(t *test
 	backup := s.child("Widget/a")
 	s.remove(s.a)
 	s.departures[0].At = s.now.Add(time.Hour)
-	s.stays(s.store(edited(backup, func(o *policy.Object) { o.UID, o.FirstVersion = "", uint64(s.serial+1) })), "a:pending")
+	s.stays(s.store(edited(backup, func(o *object.Object) { o.UID, o.FirstVersion = "", uint64(s.serial+1) })), "a:pending")
 }
 
 func TestOrderFirstGoesBeforeEveryWave(t *testing.T) {
@@ -61,13 +62,4 @@ func TestOrderFirstGoesBeforeEveryWave(t *testing.T) {
 	plan := s.cascade(s.terminate(s.a))
 	s.Expect(names(plan.Now)).To(ConsistOf("access"))
 	s.Expect(names(plan.Later)).To(ConsistOf("data"))
-}
-
-func TestAChainCountsAgainstTheLimitOfThePolicyThatBeginsIt(t *testing.T) {
-	s := newScene(t, "cascadeLimit: 1, children: {kinds: [{kind: ConfigMap}]}", "owner: {kind: ConfigMap}")
-	s.create(configMap, "link", ofA)
-	s.create(secret, "chained", marked("ConfigMap/link"))
-	s.create(secret, "kept", marked("ConfigMap/link"), annotated(keepKey, "true"))
-	reach := s.set.Reach(t.Context(), s.terminate(s.a), s, worldIndex{s.world}, s.now)
-	s.Expect(reach.Limited).To(And(HaveLen(1), HaveKeyWithValue("p0", HaveLen(2))))
 }

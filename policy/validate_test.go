@@ -7,7 +7,8 @@ import (
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/ownership"
+	"belay.dev/belay/policy/teardown"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -49,25 +50,25 @@ func TestOwnershipErrorsNameTheFieldAndTheCure(t *testing.T) {
 		"related: {kind: Pod, name: {label: a}}": {"related", "only spec.keepIf reads it"},
 		"keepIf: " + strings.Repeat("true && ", 512) + "true": {"keepIf", "4096 bytes"},
 	} {
-		p := ownership("p", fields)
-		errs := policy.ValidateOwnership(&p)
+		p := ownershipPolicy("p", fields)
+		errs := ownership.Compile(&p).Errors
 		g.Expect(errs).To(HaveLen(1), fields)
 		g.Expect(errs[0].Field).To(Equal("spec."+want[0]), fields)
 		g.Expect(errs[0].Error()).To(ContainSubstring(want[1]), fields)
 	}
-	g.Expect(policy.ValidateOwnership(&v1alpha1.OwnershipPolicy{})).To(ConsistOf(HaveField("Field", "spec.children.kinds"), HaveField("Field", "spec.owner.kind")))
+	g.Expect(ownership.Compile(&v1alpha1.OwnershipPolicy{}).Errors).To(ConsistOf(HaveField("Field", "spec.children.kinds"), HaveField("Field", "spec.owner.kind")))
 	for _, fields := range []string{
 		"", "pruneLimit: 0", "owner: {from: {name: {annotation: Example.com/Parent}}}", `sharedKeys: "[owner.spec.key]"`,
 		"owner: {from: {name: {value: a}}}, children: {selector: {matchLabels: {a: b}}}",
 		"owner: {from: {name: {field: name}}}, children: {match: child.type == 'x'}",
 		"keepWhile: 'owner.spec.a.exists(a, a.b.all(b, b.c.exists(c, c == child.metadata.name)))'",
 	} {
-		p := ownership("p", fields)
-		g.Expect(policy.ValidateOwnership(&p)).To(BeEmpty(), fields)
+		p := ownershipPolicy("p", fields)
+		g.Expect(ownership.Compile(&p).Errors).To(BeEmpty(), fields)
 	}
 }
 
-func teardown(name, fields string) v1alpha1.TeardownPolicy {
+func teardownPolicy(name, fields string) v1alpha1.TeardownPolicy {
 	return v1alpha1.TeardownPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: decode[v1alpha1.TeardownPolicySpec]("{" + fields + "}")}
 }
 
@@ -78,8 +79,8 @@ func TestTeardownErrorsNameTheField(t *testing.T) {
 		"waitFor: {kinds: []}": "waitFor.kinds", "waitFor: {finalizers: ['*', '[ab]']}": "waitFor.finalizers[1]",
 		"waitFor: {exceptFinalizers: ['']}": "waitFor.exceptFinalizers[0]", "waitFor: {finalizers: [" + strings.Repeat("a,", 65) + "]}": "waitFor.finalizers",
 	} {
-		p := teardown("p", fields)
-		g.Expect(policy.ValidateTeardown(&p)).To(ConsistOf(HaveField("Field", "spec."+path)), fields)
+		p := teardownPolicy("p", fields)
+		g.Expect(teardown.Compile(&p).Errors).To(ConsistOf(HaveField("Field", "spec."+path)), fields)
 	}
-	g.Expect(policy.ValidateTeardown(&v1alpha1.TeardownPolicy{})).To(BeEmpty())
+	g.Expect(teardown.Compile(&v1alpha1.TeardownPolicy{}).Errors).To(BeEmpty())
 }

@@ -9,31 +9,33 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/teardown"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 // tearingDown gives the teardown of a namespace whose deletion began at the epoch.
-func tearingDown(namespace *policy.Object, specs ...string) policy.Teardown {
+func tearingDown(namespace *object.Object, specs ...string) teardown.Teardown {
 	in := policy.Input{Kinds: servedKinds(), Namespace: "belay-system"}
 	for i, spec := range specs {
-		in.Teardown = append(in.Teardown, teardown(fmt.Sprint("p", i), spec))
+		in.Teardown = append(in.Teardown, teardownPolicy(fmt.Sprint("p", i), spec))
 	}
-	return policy.Compile(in).Teardown(edited(namespace, func(o *policy.Object) { o.Deleted = epoch }))
+	return policy.Compile(in).Teardown.ForNamespace(edited(namespace, func(o *object.Object) { o.Deleted = epoch }))
 }
 
-var shop = draft(policy.KindNamespace, "shop")
+var shop = draft(object.KindNamespace, "shop")
 
 func TestWhichNamespacesAreHeld(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(tearingDown(shop, "").Holding()).To(BeTrue())
 	g.Expect(tearingDown(shop, "").Deadline()).To(Equal(epoch.Add(time.Hour)))
-	for name, free := range map[string]policy.Teardown{
+	for name, free := range map[string]teardown.Teardown{
 		"released":     tearingDown(edited(shop, labelled(v1alpha1.LabelTeardown, v1alpha1.TeardownReleased)), ""),
 		"Audit":        tearingDown(shop, "mode: Audit"),
 		"invalid":      tearingDown(shop, "hold: []"),
 		"not selected": tearingDown(shop, "namespaceSelector: {matchLabels: {a: b}}"),
-		"kube-system":  tearingDown(draft(policy.KindNamespace, "kube-system"), ""),
-		"Belay's own":  tearingDown(draft(policy.KindNamespace, "belay-system"), ""),
+		"kube-system":  tearingDown(draft(object.KindNamespace, "kube-system"), ""),
+		"Belay's own":  tearingDown(draft(object.KindNamespace, "belay-system"), ""),
 		"live":         {Namespace: shop, Policies: tearingDown(shop, "").Policies},
 	} {
 		g.Expect(free.Holding()).To(BeFalse(), name)
@@ -45,7 +47,7 @@ func TestWhatIsHeldAndWhatIsAwaited(t *testing.T) {
 	busy := finalized("example.com/db/backup")
 	for name, c := range map[string]struct {
 		spec          string
-		object        *policy.Object
+		object        *object.Object
 		held, awaited bool
 	}{
 		"RBAC":                        {"", draft(roleBinding, "x"), true, false},
@@ -62,27 +64,27 @@ func TestWhatIsHeldAndWhatIsAwaited(t *testing.T) {
 		"another kind":                {"waitFor: {kinds: [{kind: Pod}]}", draft(widget, "x", busy), false, false},
 	} {
 		g, td := NewWithT(t), tearingDown(shop, c.spec)
-		g.Expect(td.Holds(c.object)).To(Equal(c.held), name)
-		g.Expect(td.Judge(policy.Survey{Objects: []*policy.Object{c.object}}, epoch).Release).To(Equal(!c.awaited), name)
+		g.Expect(td.Lists(c.object)).To(Equal(c.held), name)
+		g.Expect(td.Judge(teardown.Survey{Objects: []*object.Object{c.object}}, epoch).Release).To(Equal(!c.awaited), name)
 		g.Expect(!c.awaited || td.Matters(c.object) && td.Reads(c.object.Kind)).To(BeTrue(), name)
 	}
 }
 
 func TestPoliciesAddUpAndTimeOutOneByOne(t *testing.T) {
 	g, td := NewWithT(t), tearingDown(shop, "timeout: 1m", "timeout: 10m, waitFor: {finalizers: [slow]}")
-	survey := policy.Survey{Objects: []*policy.Object{draft(widget, "quick", finalized("quick")), draft(widget, "slow", finalized("slow"))}}
+	survey := teardown.Survey{Objects: []*object.Object{draft(widget, "quick", finalized("quick")), draft(widget, "slow", finalized("slow"))}}
 	g.Expect(td.Judge(survey, epoch).Dependents).To(HaveLen(2))
 	v := td.Judge(survey, epoch.Add(time.Minute))
 	g.Expect(v.Release).To(BeFalse())
 	g.Expect(td.Explain(v.Wait)).To(Equal("1 dependent left (Widget/slow, finalizer slow); until 2026-03-01 12:10:00 UTC, or: kubectl label namespace shop belay.dev/teardown=released"))
 	g.Expect(td.Judge(survey, epoch.Add(10*time.Minute))).To(And(HaveField("Release", true), HaveField("TimedOut", true), HaveField("Dependents", HaveLen(2))))
-	g.Expect(td.Judge(policy.Survey{}, epoch.Add(time.Hour))).To(And(HaveField("Release", true), HaveField("TimedOut", false)))
+	g.Expect(td.Judge(teardown.Survey{}, epoch.Add(time.Hour))).To(And(HaveField("Release", true), HaveField("TimedOut", false)))
 }
 
 func TestKindThatCannotBeListedKeepsTheHold(t *testing.T) {
 	g := NewWithT(t)
 	for _, kind := range []schema.GroupKind{widget, {Group: widget.Group}} {
-		survey := policy.Survey{Blind: []policy.BlindSpot{{Kind: kind, Err: errDown}}}
+		survey := teardown.Survey{Blind: []teardown.BlindSpot{{Kind: kind, Err: errDown}}}
 		v := tearingDown(shop, "").Judge(survey, epoch)
 		g.Expect(v.Release).To(BeFalse())
 		g.Expect(v.String()).To(And(ContainSubstring("example.com"), ContainSubstring("can't be listed")))
@@ -91,9 +93,24 @@ func TestKindThatCannotBeListedKeepsTheHold(t *testing.T) {
 	}
 }
 
-func TestUnheldObjectsOfAHeldKindAreSwept(t *testing.T) {
-	unheld := draft(secret, "unheld")
-	survey := policy.Survey{Objects: []*policy.Object{unheld, draft(secret, "held", labelled("a", "b")), draft(widget, "busy", finalized("x"))}}
-	v := tearingDown(shop, "hold: [{kind: Secret, selector: {matchLabels: {a: b}}}]").Judge(survey, epoch)
-	NewWithT(t).Expect(v.Sweep).To(ConsistOf(unheld))
+func TestACollectionDeleteSkipsAHeldObjectOnlyWhileItWouldShieldOthers(t *testing.T) {
+	kept, deleted := labelled("a", "b"), func(o *object.Object) { o.Deleted = epoch }
+	for name, c := range map[string]struct {
+		other *object.Object
+		skips bool
+	}{
+		"an unheld one sorts after it":    {draft(secret, "z"), true},
+		"an unheld one sorts before it":   {draft(secret, "a"), false},
+		"the one after it is held too":    {draft(secret, "z", kept), false},
+		"the one after it is going":       {draft(secret, "z", deleted), false},
+		"any unheld Pod is left":          {draft(object.KindPod, "a"), true},
+		"an unheld Pod is still stopping": {draft(object.KindPod, "a", deleted), true},
+		"only held Pods are left":         {draft(object.KindPod, "z", kept), false},
+	} {
+		held := draft(c.other.Kind, "m", kept)
+		all := []*object.Object{held, c.other}
+		td := tearingDown(shop, "hold: [{kind: "+held.Kind.Kind+", selector: {matchLabels: {a: b}}}]")
+		v := td.Judge(teardown.Survey{Objects: append(all, draft(widget, "busy", finalized("x")))}, epoch)
+		NewWithT(t).Expect(v.Skips(held, all, epoch)).To(Equal(c.skips), name)
+	}
 }

@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,6 +15,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -39,17 +42,17 @@ var (
 	epoch   = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 )
 
-func servedKinds() policy.Kinds {
-	kinds := policy.Kinds{}
+func servedKinds() object.Kinds {
+	kinds := object.Kinds{}
 	for kind, names := range map[schema.GroupKind]string{
 		secret: "secrets", configMap: "configmaps cm", pod: "pods po", account: "serviceaccounts sa", role: "roles",
 		roleBinding: "rolebindings", netPolicy: "networkpolicies", widget: "widgets", gadget: "gadgets",
-		policy.KindNamespace: "namespaces ns", policy.KindDefinition: "customresourcedefinitions crd",
+		object.KindNamespace: "namespaces ns", object.KindDefinition: "customresourcedefinitions crd",
 	} {
 		plural := strings.Fields(names)
-		kinds[kind] = policy.Served{
+		kinds[kind] = object.Served{
 			Resource: schema.GroupVersionResource{Group: kind.Group, Version: "v1", Resource: plural[0]}, ShortNames: plural[1:],
-			Namespaced: kind != gadget && kind != policy.KindNamespace && kind != policy.KindDefinition, Deletable: true,
+			Namespaced: kind != gadget && kind != object.KindNamespace && kind != object.KindDefinition, Deletable: true,
 		}
 	}
 	return kinds
@@ -63,9 +66,9 @@ func decode[T any](text string) T {
 	return out
 }
 
-// ownership makes a policy that is in force from the fields of its spec, in
+// ownershipPolicy makes a policy that is in force from the fields of its spec, in
 // YAML's flow style. Unless they say otherwise, Widgets own Secrets.
-func ownership(name, fields string) v1alpha1.OwnershipPolicy {
+func ownershipPolicy(name, fields string) v1alpha1.OwnershipPolicy {
 	p := v1alpha1.OwnershipPolicy{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: decode[v1alpha1.OwnershipPolicySpec]("{" + fields + "}")}
 	if p.Spec.Children.Kinds == nil {
 		p.Spec.Children.Kinds = []v1alpha1.Kind{{Kind: secret.Kind}}
@@ -80,13 +83,13 @@ func ownership(name, fields string) v1alpha1.OwnershipPolicy {
 // world is a cluster in memory. Its cache shows the truth, but for the objects that lag.
 type world struct {
 	set     *policy.Set
-	kinds   policy.Kinds
+	kinds   object.Kinds
 	now     time.Time
-	objects map[policy.Ref]*policy.Object
+	objects map[object.Ref]*object.Object
 	// lagging has what the cache shows in place of an object; nil is a miss.
-	lagging    map[policy.Ref]*policy.Object
-	departures []*policy.Departure
-	bodies     map[types.UID]policy.Content
+	lagging    map[object.Ref]*object.Object
+	departures []*object.Tombstone
+	bodies     map[types.UID]object.Content
 	failing    map[schema.GroupKind]bool
 	serial     int
 	wholeReads int
@@ -95,13 +98,13 @@ type world struct {
 // newWorld has the namespaces shop and depot, and policies named p0, p1 and so on.
 func newWorld(specs ...string) *world {
 	w := &world{
-		kinds: servedKinds(), now: epoch, objects: map[policy.Ref]*policy.Object{}, lagging: map[policy.Ref]*policy.Object{},
-		bodies: map[types.UID]policy.Content{}, failing: map[schema.GroupKind]bool{},
+		kinds: servedKinds(), now: epoch, objects: map[object.Ref]*object.Object{}, lagging: map[object.Ref]*object.Object{},
+		bodies: map[types.UID]object.Content{}, failing: map[schema.GroupKind]bool{},
 	}
-	w.add(policy.KindNamespace, "shop", labelled("tier", "prod"))
-	w.add(policy.KindNamespace, "depot")
-	w.add(policy.KindDefinition, "widgets.example.com")
-	w.add(policy.KindDefinition, "gadgets.example.com")
+	w.add(object.KindNamespace, "shop", labelled("tier", "prod"))
+	w.add(object.KindNamespace, "depot")
+	w.add(object.KindDefinition, "widgets.example.com")
+	w.add(object.KindDefinition, "gadgets.example.com")
 	w.policies(specs...)
 	return w
 }
@@ -109,7 +112,7 @@ func newWorld(specs ...string) *world {
 func (w *world) policies(specs ...string) {
 	policies := make([]v1alpha1.OwnershipPolicy, len(specs))
 	for i, spec := range specs {
-		policies[i] = ownership(fmt.Sprint("p", i), spec)
+		policies[i] = ownershipPolicy(fmt.Sprint("p", i), spec)
 	}
 	w.compile(policies...)
 }
@@ -119,9 +122,9 @@ func (w *world) compile(policies ...v1alpha1.OwnershipPolicy) {
 }
 
 // edit changes a private copy of an object.
-type edit func(*policy.Object)
+type edit func(*object.Object)
 
-func edited(o *policy.Object, edits ...edit) *policy.Object {
+func edited(o *object.Object, edits ...edit) *object.Object {
 	out := *o
 	out.Labels, out.Annotations = map[string]string{}, map[string]string{}
 	maps.Copy(out.Labels, o.Labels)
@@ -134,19 +137,19 @@ func edited(o *policy.Object, edits ...edit) *policy.Object {
 }
 
 func marked(text string) edit          { return annotated(markKey, text) }
-func annotated(key, value string) edit { return func(o *policy.Object) { o.Annotations[key] = value } }
-func labelled(key, value string) edit  { return func(o *policy.Object) { o.Labels[key] = value } }
-func finalized(names ...string) edit   { return func(o *policy.Object) { o.Finalizers = names } }
+func annotated(key, value string) edit { return func(o *object.Object) { o.Annotations[key] = value } }
+func labelled(key, value string) edit  { return func(o *object.Object) { o.Labels[key] = value } }
+func finalized(names ...string) edit   { return func(o *object.Object) { o.Finalizers = names } }
 
 func without(key string) edit {
-	return func(o *policy.Object) {
+	return func(o *object.Object) {
 		delete(o.Annotations, key)
 		delete(o.Labels, key)
 	}
 }
 
-func referring(owners ...*policy.Object) edit {
-	return func(o *policy.Object) {
+func referring(owners ...*object.Object) edit {
+	return func(o *object.Object) {
 		o.OwnerReferences = nil
 		for _, owner := range owners {
 			version, kind := owner.Kind.WithVersion("v1").ToAPIVersionAndKind()
@@ -156,7 +159,7 @@ func referring(owners ...*policy.Object) edit {
 }
 
 // replaced drops what Belay wrote, as a dispatcher does that replaces the whole object.
-func replaced(o *policy.Object) {
+func replaced(o *object.Object) {
 	delete(o.Annotations, bindingKey)
 	maps.DeleteFunc(o.Labels, func(key, _ string) bool {
 		return key == v1alpha1.LabelManaged || strings.HasPrefix(key, v1alpha1.LabelOwnerPrefix)
@@ -164,22 +167,22 @@ func replaced(o *policy.Object) {
 	o.Finalizers = slices.DeleteFunc(o.Finalizers, func(name string) bool { return strings.HasPrefix(name, "belay.dev/") })
 }
 
-func orphaning(o *policy.Object) { o.Orphaning = true }
+func orphaning(o *object.Object) { o.Orphaning = true }
 
 // draft makes an object that is not stored. A namespaced one is in shop unless the name says otherwise.
-func draft(kind schema.GroupKind, name string, edits ...edit) *policy.Object {
-	ref := policy.Ref{Kind: kind, Name: name}
+func draft(kind schema.GroupKind, name string, edits ...edit) *object.Object {
+	ref := object.Ref{Kind: kind, Name: name}
 	if namespace, rest, ok := strings.Cut(name, "/"); ok {
 		ref.Namespace, ref.Name = namespace, rest
 	} else if namespaced[kind].Namespaced {
 		ref.Namespace = "shop"
 	}
-	return edited(&policy.Object{Ref: ref}, edits...)
+	return edited(&object.Object{Ref: ref}, edits...)
 }
 
 var namespaced = servedKinds()
 
-func (w *world) store(o *policy.Object) *policy.Object {
+func (w *world) store(o *object.Object) *object.Object {
 	w.serial++
 	o = edited(o)
 	if o.UID == "" {
@@ -192,51 +195,51 @@ func (w *world) store(o *policy.Object) *policy.Object {
 }
 
 // add creates an object behind the webhook's back.
-func (w *world) add(kind schema.GroupKind, name string, edits ...edit) *policy.Object {
+func (w *world) add(kind schema.GroupKind, name string, edits ...edit) *object.Object {
 	return w.store(draft(kind, name, edits...))
 }
 
 // create creates an object through the webhook.
-func (w *world) create(kind schema.GroupKind, name string, edits ...edit) *policy.Object {
-	o, _ := w.set.Admit(nil, draft(kind, name, edits...), w)
+func (w *world) create(kind schema.GroupKind, name string, edits ...edit) *object.Object {
+	o, _ := w.set.Ownership.Admit(nil, draft(kind, name, edits...), w)
 	return w.store(o)
 }
 
-func (w *world) live(o *policy.Object) *policy.Object { return w.objects[o.Ref] }
+func (w *world) live(o *object.Object) *object.Object { return w.objects[o.Ref] }
 
 // change updates an object behind the webhook's back.
-func (w *world) change(o *policy.Object, edits ...edit) *policy.Object {
+func (w *world) change(o *object.Object, edits ...edit) *object.Object {
 	return w.store(edited(w.live(o), edits...))
 }
 
 // update updates an object through the webhook.
-func (w *world) update(o *policy.Object, edits ...edit) *policy.Object {
-	o, _ = w.set.Admit(w.live(o), edited(w.live(o), edits...), w)
+func (w *world) update(o *object.Object, edits ...edit) *object.Object {
+	o, _ = w.set.Ownership.Admit(w.live(o), edited(w.live(o), edits...), w)
 	return w.store(o)
 }
 
-func (w *world) terminate(o *policy.Object, edits ...edit) *policy.Object {
-	return w.change(o, append(edits, func(o *policy.Object) { o.Deleted = w.now })...)
+func (w *world) terminate(o *object.Object, edits ...edit) *object.Object {
+	return w.change(o, append(edits, func(o *object.Object) { o.Deleted = w.now })...)
 }
 
 // remove deletes an object in Belay's sight.
-func (w *world) remove(o *policy.Object) {
-	w.departures = append(w.departures, &policy.Departure{Object: w.live(o), At: w.now})
+func (w *world) remove(o *object.Object) {
+	w.departures = append(w.departures, &object.Tombstone{Object: w.live(o), At: w.now})
 	w.vanish(o)
 }
 
 // vanish deletes an object unseen.
-func (w *world) vanish(o *policy.Object) { delete(w.objects, o.Ref) }
+func (w *world) vanish(o *object.Object) { delete(w.objects, o.Ref) }
 
-func (w *world) decide(child *policy.Object, prune ...types.UID) (policy.Decision, error) {
-	return w.set.Decide(w.live(child), w, policy.Circumstances{Now: w.now, Prune: prune})
+func (w *world) decide(child *object.Object, prune ...types.UID) (ownership.Decision, error) {
+	return w.set.Ownership.Decide(w.live(child), w, ownership.Circumstances{Now: w.now, Prune: prune})
 }
 
-func (w *world) located(m policy.Mark) bool {
+func (w *world) located(m object.Mark) bool {
 	return m.Name != "" && (m.Namespace != "" || !w.kinds[m.Kind].Namespaced)
 }
 
-func withUID(objects map[policy.Ref]*policy.Object, m policy.Mark) *policy.Object {
+func withUID(objects map[object.Ref]*object.Object, m object.Mark) *object.Object {
 	for _, o := range objects {
 		if o != nil && o.UID == m.UID && o.Kind == m.Kind {
 			return o
@@ -245,7 +248,7 @@ func withUID(objects map[policy.Ref]*policy.Object, m policy.Mark) *policy.Objec
 	return nil
 }
 
-func (w *world) Cached(m policy.Mark) *policy.Object {
+func (w *world) Cached(m object.Mark) *object.Object {
 	if _, served := w.kinds[m.Kind]; !served {
 		return nil
 	}
@@ -263,7 +266,7 @@ func (w *world) Cached(m policy.Mark) *policy.Object {
 	return withUID(w.lagging, m)
 }
 
-func (w *world) Departure(m policy.Mark) *policy.Departure {
+func (w *world) Tombstone(m object.Mark) *object.Tombstone {
 	for _, d := range slices.Backward(w.departures) {
 		if _, lags := w.lagging[d.Object.Ref]; !lags && (d.Object.UID == m.UID || m.UID == "" && d.Object.Ref == m.Ref) {
 			return d
@@ -272,10 +275,10 @@ func (w *world) Departure(m policy.Mark) *policy.Departure {
 	return nil
 }
 
-func (w *world) Read(m policy.Mark) (*policy.Object, error) {
+func (w *world) Read(m object.Mark) (*object.Object, error) {
 	switch _, served := w.kinds[m.Kind]; {
 	case !served:
-		return nil, policy.ErrNotServed
+		return nil, object.ErrNotServed
 	case w.failing[m.Kind]:
 		return nil, errDown
 	case w.located(m):
@@ -284,28 +287,40 @@ func (w *world) Read(m policy.Mark) (*policy.Object, error) {
 	return withUID(w.objects, m), nil
 }
 
-func (w *world) Definition(kind schema.GroupKind) (*policy.Object, bool, error) {
+func (w *world) Definition(kind schema.GroupKind) (*object.Object, bool, error) {
 	if kind.Group != "example.com" {
 		return nil, false, nil
 	}
-	definition, err := w.Read(policy.Mark{Ref: policy.Ref{Kind: policy.KindDefinition, Name: strings.ToLower(kind.Kind) + "s.example.com"}})
+	definition, err := w.Read(object.Mark{Ref: object.Ref{Kind: object.KindDefinition, Name: strings.ToLower(kind.Kind) + "s.example.com"}})
 	return definition, true, err
 }
 
-func (w *world) Content(o *policy.Object) (policy.Content, error) {
+func (w *world) Content(o *object.Object) (object.Content, error) {
 	w.wholeReads++
 	if w.failing[o.Kind] {
 		return nil, errDown
 	}
-	content := policy.Content{"kind": o.Kind.Kind, "metadata": policy.Content{"name": o.Name, "labels": o.Labels, "annotations": o.Annotations}}
+	content := object.Content{"kind": o.Kind.Kind, "metadata": object.Content{"name": o.Name, "labels": o.Labels, "annotations": o.Annotations}}
 	maps.Copy(content, w.bodies[o.UID])
 	return content, nil
 }
 
-func (w *world) Inside(container *policy.Object) ([]*policy.Object, error) {
-	var inside []*policy.Object
+func (w *world) List(kind schema.GroupKind, namespace string) (found []*object.Object, _ error) {
+	if w.failing[kind] {
+		return nil, errDown
+	}
 	for _, o := range w.objects {
-		if container.Kind == policy.KindNamespace && o.Namespace == container.Name || w.kinds[o.Kind].Resource.GroupResource().String() == container.Name {
+		if o.Kind == kind && cmp.Or(namespace, o.Namespace) == o.Namespace {
+			found = append(found, o)
+		}
+	}
+	return found, nil
+}
+
+func (w *world) Inside(container *object.Object) ([]*object.Object, error) {
+	var inside []*object.Object
+	for _, o := range w.objects {
+		if container.Kind == object.KindNamespace && o.Namespace == container.Name || w.kinds[o.Kind].Resource.GroupResource().String() == container.Name {
 			if w.failing[o.Kind] {
 				return nil, errDown
 			}
@@ -316,15 +331,15 @@ func (w *world) Inside(container *policy.Object) ([]*policy.Object, error) {
 }
 
 // claims sums an object's binding up as "name:state name:state".
-func claims(o *policy.Object) string {
-	binding, err := policy.ReadBinding(o)
+func claims(o *object.Object) string {
+	binding, err := ownership.ReadBinding(o)
 	if err != nil {
 		return err.Error()
 	}
 	return summary(binding.Claims)
 }
 
-func summary(claims []policy.Claim) string {
+func summary(claims []ownership.Claim) string {
 	var parts []string
 	for _, claim := range claims {
 		parts = append(parts, claim.Owner.Name+":"+string(claim.State))
@@ -333,6 +348,6 @@ func summary(claims []policy.Claim) string {
 }
 
 // metadata prints what Belay may write, so that two objects can be compared.
-func metadata(o *policy.Object) string {
+func metadata(o *object.Object) string {
 	return fmt.Sprint(o.Labels, o.Annotations, o.Finalizers, len(o.OwnerReferences))
 }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay.dev/belay/internal/inventory"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // mayDelete asks the API server whether the user of a request may delete every
@@ -27,7 +27,7 @@ func (h *handlers) genuine(req *request) bool {
 }
 
 // maySee says whether the user of a request may be told of an object.
-func (h *handlers) maySee(ctx context.Context, view *inventory.View, req *request, o *policy.Object) bool {
+func (h *handlers) maySee(ctx context.Context, view *inventory.View, req *request, o *object.Object) bool {
 	if !h.genuine(req) {
 		return false
 	}
@@ -75,4 +75,28 @@ func (h *handlers) may(ctx context.Context, req *request, attributes authorizati
 	}
 	allowed, _, err := unstructured.NestedBool(answered.Object, "status", "allowed")
 	return allowed, err
+}
+
+// mayOn asks whether the user of a request may do something to one object.
+func (h *handlers) mayOn(ctx context.Context, view *inventory.View, req *request, verb string, o *object.Object) (bool, error) {
+	resource := object.Resource(view.Set.Kinds(), o.Kind)
+	attributes := authorizationv1.ResourceAttributes{Verb: verb, Group: resource.Group, Resource: resource.Resource, Namespace: o.Namespace, Name: o.Name}
+	if o.Kind == object.KindNamespace {
+		// A RoleBinding inside a namespace can grant rights on that Namespace.
+		attributes.Namespace = o.Name
+	}
+	return h.may(ctx, req, attributes)
+}
+
+// mayLabel says whether the user of a request could run kubectl label on an object.
+func (h *handlers) mayLabel(ctx context.Context, view *inventory.View, req *request, o *object.Object) bool {
+	if !h.genuine(req) {
+		return false
+	}
+	// What these are told is read by people, in a namespace's conditions or in an event.
+	if user := req.UserInfo.Username; h.Callers.ControlPlane(user) || user == h.Username {
+		return true
+	}
+	allowed, _ := h.mayOn(ctx, view, req, "patch", o)
+	return allowed
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"belay.dev/belay/internal/inventory"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 	cacheGrace = 200 * time.Millisecond
 )
 
-// lookup is the policy.Cluster of one review.
+// lookup is the object.Cluster of one review.
 type lookup struct {
 	*inventory.View
 	ctx    context.Context
@@ -28,7 +28,7 @@ type lookup struct {
 	waited bool
 }
 
-func (l *lookup) Read(mark policy.Mark) (*policy.Object, error) {
+func (l *lookup) Read(mark object.Mark) (*object.Object, error) {
 	if l.reads++; l.reads > maxLookups {
 		return nil, errors.New("too many owners to look up at once")
 	}
@@ -39,15 +39,15 @@ func (l *lookup) Read(mark policy.Mark) (*policy.Object, error) {
 		l.waited = true
 		// Running out of time just means that the owner isn't there.
 		_ = wait.PollUntilContextTimeout(l.ctx, 2*time.Millisecond, cacheGrace, true, func(context.Context) (bool, error) {
-			return l.Cached(mark) != nil || l.Departure(mark) != nil, nil
+			return l.Cached(mark) != nil || l.Tombstone(mark) != nil, nil
 		})
 	}
 	return l.live.Read(mark)
 }
 
 // Content answers with the object under review, the only one that admission evaluates an expression on.
-func (l *lookup) Content(*policy.Object) (policy.Content, error) {
-	content, _, err := whole[policy.Content](l.req)
+func (l *lookup) Content(*object.Object) (object.Content, error) {
+	content, _, err := whole[object.Content](l.req)
 	if err != nil {
 		return nil, err
 	}

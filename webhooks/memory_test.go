@@ -15,7 +15,7 @@ import (
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/route"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // reviewWith returns a review whose request has those fields too.
@@ -40,7 +40,7 @@ func send(router http.Handler, path, body string) *httptest.ResponseRecorder {
 }
 
 func TestAReviewPastALimitIsRefusedWithThatLimit(t *testing.T) {
-	router := NewRouter(noPolicies(t), logr.Discard())
+	router := New(noPolicies(t), logr.Discard(), Options{})
 	for name, c := range map[string]struct{ fields, cause string }{
 		"references":  {`"object":{"metadata":{"ownerReferences":[` + repeated("{}", 250_000) + `]}}`, "1000000 values"},
 		"finalizers":  {`"oldObject":{"metadata":{"finalizers":[` + repeated(`""`, maxValues) + `]}}`, "1000000 values"},
@@ -59,7 +59,7 @@ func TestAReviewPastALimitIsRefusedWithThatLimit(t *testing.T) {
 }
 
 func TestTheLargestReviewsOfAnAPIServerAreAnswered(t *testing.T) {
-	router := NewRouter(noPolicies(t), logr.Discard())
+	router := New(noPolicies(t), logr.Discard(), Options{})
 	for name, object := range map[string]string{
 		"labels":       `{"metadata":{"labels":{` + numbered(`"%x":""`, 150_000) + `}}}`,
 		"references":   `{"metadata":{"ownerReferences":[` + numbered(`{"apiVersion":"v1","kind":"K","name":"n","uid":"%x"}`, 50_000) + `]}}`,
@@ -73,9 +73,9 @@ func TestTheLargestReviewsOfAnAPIServerAreAnswered(t *testing.T) {
 
 func TestAnObjectOfTooManyValuesIsNotDecodedWhole(t *testing.T) {
 	g := NewWithT(t)
-	_, _, err := whole[policy.Content](&request{body: []byte(reviewWith(`"object":{"spec":[` + repeated("{}", maxWholeValues) + `]}`))})
+	_, _, err := whole[object.Content](&request{body: []byte(reviewWith(`"object":{"spec":[` + repeated("{}", maxWholeValues) + `]}`))})
 	g.Expect(err).To(MatchError(ContainSubstring("500000 values")))
-	object, _, err := whole[policy.Content](&request{body: []byte(reviewWith(`"object":{"spec":"` + repeated("{}", maxWholeValues) + `"}`))})
+	object, _, err := whole[object.Content](&request{body: []byte(reviewWith(`"object":{"spec":"` + repeated("{}", maxWholeValues) + `"}`))})
 	g.Expect(object, err).To(HaveValue(HaveKey("spec")), "JSON inside a string is one value")
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // operation is one step of a JSON patch. Its value is a string, a map of strings, or a list.
@@ -18,7 +18,7 @@ type operation struct {
 var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
 
 // patch lists the operations that give an object the metadata of want.
-func patch(o, want *policy.Object) []operation {
+func patch(o, want *object.Object) []operation {
 	ops := patchMap(nil, "/metadata/labels", o.Labels, want.Labels)
 	ops = patchMap(ops, "/metadata/annotations", o.Annotations, want.Annotations)
 	if !slices.Equal(o.Finalizers, want.Finalizers) {

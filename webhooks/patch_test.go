@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 func TestAPatchTurnsTheObjectIntoWhatWasWanted(t *testing.T) {
@@ -25,7 +25,7 @@ func TestAPatchTurnsTheObjectIntoWhatWasWanted(t *testing.T) {
 		have.OwnerReferences = []metav1.OwnerReference{{UID: "1"}, {UID: "2"}}
 		want.OwnerReferences = have.OwnerReferences[rapid.IntRange(0, 2).Draw(t, "removed"):]
 
-		encoded, err := json.Marshal(append([]operation{}, patch(policy.NewObject(policy.KindNamespace, &have), policy.NewObject(policy.KindNamespace, &want))...))
+		encoded, err := json.Marshal(append([]operation{}, patch(object.NewObject(object.KindNamespace, &have), object.NewObject(object.KindNamespace, &want))...))
 		g.Expect(err).NotTo(HaveOccurred())
 		operations, err := jsonpatch.DecodePatch(encoded)
 		g.Expect(err).NotTo(HaveOccurred())

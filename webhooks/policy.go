@@ -13,6 +13,7 @@ import (
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 const (
@@ -56,7 +57,7 @@ func validatePolicy(_ context.Context, view *inventory.View, req *request) (answ
 		warnings = append(warnings, "the policy will not be in force while "+kind.ExplainMissing(p, missing, served))
 	}
 	for _, named := range p.Named {
-		if _, err := view.Served(named); errors.Is(err, policy.ErrNotServed) {
+		if _, err := view.Served(named); errors.Is(err, object.ErrNotServed) {
 			warnings = append(warnings, policykind.ExplainNotServed(named))
 		}
 	}
@@ -65,7 +66,7 @@ func validatePolicy(_ context.Context, view *inventory.View, req *request) (answ
 
 // missingRights lists the rights that Belay is known to lack for a policy. A question
 // that goes unanswered must not refuse the policy, whose status will have the answer.
-func missingRights(view *inventory.View, p policykind.Policy) (missing []policy.Right) {
+func missingRights(view *inventory.View, p policykind.Policy) (missing []object.Right) {
 	if p.Audit {
 		return nil
 	}

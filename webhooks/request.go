@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // A few bytes of JSON can decode to a hundred times their size, so the limit on
@@ -44,20 +45,23 @@ type request struct {
 	Operation   admissionv1.Operation     `json:"operation"`
 	UserInfo    authenticationv1.UserInfo `json:"userInfo"`
 	DryRun      bool                      `json:"dryRun"`
-	// Options are those of a delete.
+	// Options are those of a delete, or of an update.
 	Options struct {
+		FieldManager      string                     `json:"fieldManager"`
 		PropagationPolicy metav1.DeletionPropagation `json:"propagationPolicy"`
 		OrphanDependents  *bool                      `json:"orphanDependents"`
 	} `json:"options"`
-	Object    *object `json:"object"`
-	OldObject *object `json:"oldObject"`
+	Object    *reviewedObject `json:"object"`
+	OldObject *reviewedObject `json:"oldObject"`
 
 	body []byte
 	// token is the secret in the path, if the webhook has one.
 	token string
+	// timeout is how long the API server waits for the answer, or zero if it didn't say.
+	timeout time.Duration
 }
 
-type object struct {
+type reviewedObject struct {
 	Metadata struct {
 		metav1.ObjectMeta `json:",inline"`
 		ManagedFields     skipped `json:"managedFields"`
@@ -68,11 +72,11 @@ type skipped struct{}
 
 func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
-func (r *request) view(o *object) *policy.Object {
+func (r *request) view(o *reviewedObject) *object.Object {
 	if o == nil {
 		return nil
 	}
-	return policy.NewObject(schema.GroupKind{Group: r.Kind.Group, Kind: r.Kind.Kind}, &o.Metadata.ObjectMeta)
+	return object.NewObject(schema.GroupKind{Group: r.Kind.Group, Kind: r.Kind.Kind}, &o.Metadata.ObjectMeta)
 }
 
 // orphans says whether a delete asks that the object's dependents stay. Without
@@ -133,7 +137,7 @@ func limitValues(body []byte) jsonv2.Options {
 
 func (r *request) checkSizes() error {
 	names := []string{string(r.UID), r.Kind.Group, r.Kind.Kind, r.Namespace, r.Name, r.UserInfo.Username}
-	for _, o := range []*object{r.Object, r.OldObject} {
+	for _, o := range []*reviewedObject{r.Object, r.OldObject} {
 		if o == nil {
 			continue
 		}
@@ -175,4 +179,12 @@ func countValues(body []byte) (values int) {
 			values++
 		}
 	}
+}
+
+// propagation is the policy that a delete is made with. It is empty where the default applies.
+func (r *request) propagation() metav1.DeletionPropagation {
+	if r.orphans() {
+		return metav1.DeletePropagationOrphan
+	}
+	return r.Options.PropagationPolicy
 }

@@ -15,12 +15,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/internal/route"
+	"belay.dev/belay/internal/waiting"
 )
 
 // These leave time to answer before the API server gives up on a webhook. The second is for those that list objects live.
 const (
 	lookupBudget = 2 * time.Second
 	slowBudget   = route.SlowTimeout - 2*time.Second
+	// waitingBudget is for those that may hold a request.
+	waitingBudget = waiting.WebhookTimeout - 2*time.Second
 )
 
 // malformed is a review that no API server would send.
@@ -53,7 +56,10 @@ func (h *handlers) review(handle handler, budget time.Duration) http.Handler {
 		err := h.memory.receive(w, r, func(req *request) error {
 			ctx, cancel := context.WithTimeout(r.Context(), budget)
 			defer cancel()
+			// Only a test's ResponseWriter has no deadlines.
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(budget + sendingTime))
 			req.token = mux.Vars(r)["token"]
+			req.timeout, _ = time.ParseDuration(r.URL.Query().Get("timeout"))
 			a, err := h.answer(ctx, handle, req)
 			if err == nil {
 				h.respond(w, req, a)
@@ -107,12 +113,14 @@ func (h *handlers) answer(ctx context.Context, handle handler, req *request) (an
 func (h *handlers) respond(w http.ResponseWriter, req *request, a answer) {
 	// The API server cuts warnings short once they pass 4 KiB in all.
 	const maxWarnings = 8
+	// A warning may end in a command that names many objects.
+	const longestWarning = 3000
 	if more := len(a.warnings) - maxWarnings; more > 0 {
 		a.warnings = append(a.warnings[:maxWarnings], fmt.Sprintf("and %d more", more))
 	}
 	response, result := &admissionv1.AdmissionResponse{UID: req.UID, Allowed: a.refusal == nil, Result: a.refusal}, "allowed"
 	for _, warning := range a.warnings {
-		response.Warnings = append(response.Warnings, "belay: "+shorten(warning))
+		response.Warnings = append(response.Warnings, fmt.Sprintf("belay: %.*s", longestWarning, warning))
 	}
 	var err error
 	if a.refusal != nil {

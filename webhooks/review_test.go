@@ -17,13 +17,14 @@ import (
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/route"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 const emptyReview = `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1"}}`
 
 // noPolicies is an inventory of a cluster that serves nothing, so it makes no request.
 func noPolicies(t *testing.T) *inventory.Inventory {
-	inv, err := inventory.Load(t.Context(), nil, policy.Input{Kinds: policy.Kinds{}})
+	inv, err := inventory.Load(t.Context(), nil, policy.Input{Kinds: object.Kinds{}})
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	return inv
 }
@@ -45,7 +46,7 @@ func (spaces) Read(p []byte) (int, error) {
 }
 
 func TestABadBodyIsRefusedWithItsCause(t *testing.T) {
-	router := NewRouter(noPolicies(t), logr.Discard())
+	router := New(noPolicies(t), logr.Discard(), Options{})
 	for name, c := range map[string]struct {
 		contentType, body string
 		code              int
@@ -73,7 +74,7 @@ func TestABadBodyIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestABodyOverTheLimitIsRefused(t *testing.T) {
-	g, router := NewWithT(t), NewRouter(noPolicies(t), logr.Discard())
+	g, router := NewWithT(t), New(noPolicies(t), logr.Discard(), Options{})
 	tooLarge := And(HaveHTTPStatus(http.StatusRequestEntityTooLarge), HaveHTTPBody(ContainSubstring("40 MiB")))
 	g.Expect(post(router, route.Probe, "application/json", spaces{})).To(tooLarge, "an endless body")
 
@@ -87,7 +88,7 @@ func TestABodyOverTheLimitIsRefused(t *testing.T) {
 }
 
 func TestOnlyPostsToKnownPathsAreRouted(t *testing.T) {
-	g, router := NewWithT(t), NewRouter(noPolicies(t), logr.Discard())
+	g, router := NewWithT(t), New(noPolicies(t), logr.Discard(), Options{})
 	g.Expect(post(router, "/mutate", "application/json", strings.NewReader(emptyReview))).To(HaveHTTPStatus(http.StatusNotFound))
 	w := httptest.NewRecorder()
 	router.ServeHTTP(w, httptest.NewRequest(http.MethodGet, route.Stamp, nil))

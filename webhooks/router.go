@@ -3,19 +3,22 @@
 package webhooks
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/gorilla/mux"
 
-	"belay.dev/belay/internal/deferral"
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/internal/route"
+	"belay.dev/belay/internal/uninstall"
+	"belay.dev/belay/internal/waiting"
 )
 
 type handlers struct {
@@ -25,7 +28,6 @@ type handlers struct {
 
 	memory   *memory
 	failures *failures
-	deferrer *deferral.Deferrer
 }
 
 // handler answers one review. An error is no answer, and leaves the outcome to the webhook's failurePolicy.
@@ -37,35 +39,53 @@ type Options struct {
 	Namespace string
 	// Username is the one that Belay acts under.
 	Username string
-	// Token is the secret that the API server puts after a webhook's path. Without one no delete is deferred, and nothing is recorded.
+	// Token is the secret that the API server puts after a webhook's path. Without one no uninstall waits, and nothing is recorded.
 	Token string
 	// Callers recognises the controller manager.
 	Callers route.Callers
 	// Events must be set if Token is.
 	Events report.Events
-}
-
-// NewRouter is [New] with no options.
-func NewRouter(inv *inventory.Inventory, log logr.Logger) http.Handler {
-	return New(inv, log, Options{})
+	// Volumes must be set if Token is.
+	Volumes VolumeKeeper
+	// Room has the seats of the requests that wait, and Uninstalls answers Helm. Both must be set if Token is.
+	Room       *waiting.Room
+	Uninstalls *uninstall.Gate
 }
 
 // New returns the handler of every webhook path.
 func New(inv *inventory.Inventory, log logr.Logger, opts Options) http.Handler {
-	h := &handlers{inv: inv, log: log, Options: opts, deferrer: deferral.NewDeferrer(inv.API())}
+	h := &handlers{inv: inv, log: log, Options: opts}
 	return h.router(map[string]handler{
 		route.Stamp:     stamp,
 		route.Orphaning: orphaning,
 		route.Guard:     h.guard,
 		route.Deletion:  h.deletion,
 		route.Protect:   h.protect,
-		route.Uninstall: h.uninstall,
 		route.Hold:      h.hold,
+		route.Recovery:  h.recovery,
+		route.Retain:    retain,
+		route.Observe:   h.observe,
 		route.Policy:    validatePolicy,
 		route.Probe: func(context.Context, *inventory.View, *request) (answer, error) {
 			return refuse(route.ProbeAnswer), nil
 		},
+
+		route.SideEffects: h.sideEffects,
+
+		route.BeginUninstall: h.beginUninstall,
+		route.Uninstall:      h.uninstall(false),
+		route.UninstallAgain: h.uninstall(true),
+		route.UninstallHook:  h.uninstallHook,
 	})
+}
+
+// budgets has the time of each handler that gets more than lookupBudget.
+var budgets = map[string]time.Duration{
+	route.Protect:        waitingBudget,
+	route.BeginUninstall: waitingBudget,
+	route.Uninstall:      waitingBudget,
+	route.UninstallAgain: slowBudget,
+	route.UninstallHook:  slowBudget,
 }
 
 func (h *handlers) router(routes map[string]handler) *mux.Router {
@@ -77,10 +97,7 @@ func (h *handlers) router(routes map[string]handler) *mux.Router {
 		paths[0], paths[i] = paths[i], paths[0]
 	}
 	for _, at := range paths {
-		handle, budget := routes[at], lookupBudget
-		if at == route.Protect || at == route.Uninstall {
-			budget = slowBudget
-		}
+		handle, budget := routes[at], cmp.Or(budgets[at], lookupBudget)
 		for _, template := range []string{at, at + "/{token}"} {
 			router.Handle(template, h.review(handle, budget)).Methods(http.MethodPost).Name(path.Base(at))
 		}

@@ -16,7 +16,7 @@ func stamp(ctx context.Context, view *inventory.View, req *request) (answer, err
 	if child == nil {
 		return answer{}, malformed("the request has no object")
 	}
-	want, warnings := view.Set.Admit(req.view(req.OldObject), child, &lookup{View: view, ctx: ctx, req: req})
+	want, warnings := view.Set.Ownership.Admit(req.view(req.OldObject), child, &lookup{View: view, ctx: ctx, req: req})
 	return answer{patch: patch(child, want), warnings: warnings}, nil
 }
 

@@ -2,47 +2,82 @@ package webhooks
 
 import (
 	"context"
-	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"belay.dev/belay/internal/helm"
 	"belay.dev/belay/internal/inventory"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/internal/uninstall"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
-// uninstall defers the delete of an object that the dependents of a Helm release still need.
-//
-// It answers 404, since Helm takes that for success, and with --wait waits until the object has really gone.
-func (h *handlers) uninstall(ctx context.Context, view *inventory.View, req *request) (answer, error) {
-	o := req.view(req.OldObject)
-	if o == nil {
-		return answer{}, malformed("the request has no oldObject")
+// beginUninstall notes on Helm's record who is uninstalling the release. If protection refuses the uninstall, the record
+// keeps all that it had. Refusing the update would leave no note, and Helm would go on to delete all the same.
+func (h *handlers) beginUninstall(ctx context.Context, view *inventory.View, req *request) (answer, error) {
+	old, next := req.view(req.OldObject), req.view(req.Object)
+	if old == nil || next == nil {
+		return answer{}, malformed("the request is not an update")
 	}
-	// Belay will make this delete with its own rights, so only the API server may ask for it.
+	record, isRecord := helm.RecordOf(old)
+	if !isRecord || !h.genuine(req) {
+		return answer{}, nil
+	}
+	content, oldContent, err := whole[helm.Content](req)
+	if err != nil {
+		return answer{}, err
+	}
+	beginning, err := h.Uninstalls.Begin(ctx, view, uninstall.Update{
+		Record: record, Content: *content, User: req.UserInfo, DryRun: req.DryRun,
+		Visible: func(o *object.Object) bool { return h.maySee(ctx, view, req, o) },
+	})
+	if beginning.Note == "" {
+		return answer{warnings: beginning.Warnings}, err
+	}
+	want := object.WithAnnotation(next, v1alpha1.AnnotationUninstall, beginning.Note)
+	var restore []operation
+	if beginning.Refused {
+		want.Labels = old.Labels
+		restore = []operation{{"add", "/data/release", oldContent.Data.Release}}
+	}
+	return answer{patch: append(patch(next, want), restore...), warnings: beginning.Warnings}, nil
+}
+
+// uninstall makes Helm's delete of an object wait until the dependents that need it have gone.
+//
+// The API server calls it twice. The second call, with again, catches a request whose first replica ended while it waited.
+func (h *handlers) uninstall(again bool) handler {
+	return func(ctx context.Context, view *inventory.View, req *request) (answer, error) {
+		o := req.view(req.OldObject)
+		if o == nil {
+			return answer{}, malformed("the request has no oldObject")
+		}
+		// Belay may act as the user that the review names, so only the API server may send it.
+		if !h.genuine(req) || req.DryRun {
+			return answer{}, nil
+		}
+		a, err := h.Uninstalls.Delete(ctx, view, uninstall.Delete{Object: o, User: req.UserInfo, Propagation: req.propagation(), Again: again, CallTimeout: req.timeout})
+		return answerOf(a), err
+	}
+}
+
+// uninstallHook refuses the pre-delete hooks of an uninstall that protection has refused.
+func (h *handlers) uninstallHook(ctx context.Context, _ *inventory.View, req *request) (answer, error) {
+	hook := req.view(req.Object)
+	if hook == nil {
+		return answer{}, malformed("the request has no object")
+	}
 	if !h.genuine(req) {
 		return answer{}, nil
 	}
-	offer, err := h.deferrer.Consider(ctx, view.Set, o)
-	if offer == nil {
-		return answer{}, err
+	a, err := h.Uninstalls.CreateHook(ctx, hook, req.UserInfo)
+	return answerOf(a), err
+}
+
+func answerOf(a uninstall.Answer) answer {
+	switch {
+	case a.RetryAfter > 0:
+		return tryLater(a.Refusal, a.RetryAfter)
+	case a.Refusal != "":
+		return refuse(a.Refusal)
 	}
-	// A delete that protection refuses must not be made later.
-	refusals, _ := view.CheckDelete(h.deleteRequest(req, o))
-	if slices.ContainsFunc(refusals, func(r policy.Refusal) bool { return !r.Audit }) {
-		return answer{}, nil
-	}
-	if !req.DryRun {
-		propagation := req.Options.PropagationPolicy
-		if req.orphans() {
-			propagation = metav1.DeletePropagationOrphan
-		}
-		if err := h.deferrer.Store(ctx, offer, propagation, req.UserInfo.Username); err != nil {
-			return answer{}, err
-		}
-	}
-	a := answer{warnings: []string{offer.Explain()}}
-	if offer.Defers {
-		a.refusal = notFound(offer.Explain()).refusal
-	}
-	return a, nil
+	return answer{warnings: a.Warnings}
 }

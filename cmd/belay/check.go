@@ -3,8 +3,10 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/policyfile"
@@ -43,7 +45,8 @@ func failOn(cmd *cobra.Command, problems []policyfile.Problem) error {
 		return nil
 	}
 	p := display.NewPrinter(cmd.ErrOrStderr())
-	for _, problem := range problems {
+	const shown = 100
+	for _, problem := range problems[:min(shown, len(problems))] {
 		p.Linef("%s", problem)
 	}
 	return fmt.Errorf("found %s", display.Count(len(problems), "problem", "problems"))
@@ -54,7 +57,7 @@ func newCheckCommand() *cobra.Command {
 		Use:   "check -f FILE",
 		Short: "Validate policies without a cluster",
 		Long: `Validate policies by the same code as admission, and name each problem by file
-and line. It also finds misspelt kinds, fields that an expression can never read,
+and line. It also finds misspelt kinds, fields that a policy can never read,
 and a ClusterRole among the files that no longer covers its policy. It needs no
 cluster.`,
 		Example: `  belay check -f policies/
@@ -64,7 +67,8 @@ cluster.`,
 	rbac := cmd.Flags().Bool("rbac", false, "Print the ClusterRole that each policy needs")
 	cmd.RunE = safely(func(cmd *cobra.Command, args []string) error {
 		// The shell makes -f *.yaml one value and many arguments.
-		if files.paths = append(files.paths, args...); len(files.paths) == 0 {
+		files.paths = append(files.paths, args...)
+		if len(files.paths) == 0 {
 			return errors.New("name the policies with -f FILE, or -f - for standard input")
 		}
 		contents, err := files.read(cmd)
@@ -99,6 +103,10 @@ func printRoles(cmd *cobra.Command, contents *policyfile.Contents) error {
 		notes.Linef("note: these policies need no rights beyond those that Belay is installed with")
 	}
 	for _, role := range roles {
+		if slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Verbs, "impersonate") }) {
+			notes.Linef("note: %s lets Belay impersonate anyone, which is as much as cluster-admin. Belay deletes a Helm release's finalized objects "+
+				"as the user who uninstalls it, so that RBAC and admission judge each delete as they would have judged Helm's", role.Name)
+		}
 		if _, err := fmt.Fprintln(cmd.OutOrStdout(), "---"); err != nil {
 			return err
 		}

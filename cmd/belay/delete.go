@@ -3,42 +3,36 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	deletion "belay.dev/belay/internal/cli/delete"
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/internal/policyfile"
 )
 
 func newDeleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "delete (KIND/NAME | -f FILE)",
+		Use:   "delete (KIND/NAME... | KIND -l SELECTOR | -f FILE | -k FOLDER | --release NAME)",
 		Short: "Delete objects in an order that finishes",
-		Long: `Delete a Namespace, or the objects in files: finalized objects first, then the
+		Long: `Delete objects as kubectl would, but finalized objects first, then the
 rest, with operators and their access last. It shows the plan and asks, can be
 interrupted and run again, never removes a finalizer, and deletes nothing that
 the plain delete would not. It works with or without Belay in the cluster.`,
 		Example: `  belay delete ns/shop
-  helm get manifest db -n shop | belay delete -n shop -f -`,
-		Args: cobra.MaximumNArgs(2),
+  belay delete -k overlays/preview
+  belay delete --release db -n shop`,
 	}
 	cluster, output, files := addClusterFlags(cmd, true), addFormatFlag(cmd), addFileFlags(cmd)
 	cmd.Flags().Lookup("filename").Usage = "File or directory of manifests; - is standard input"
+	selectors := addSelectionFlags(cmd, cluster, files)
 	yes := cmd.Flags().BoolP("yes", "y", false, "Don't ask")
 	dryRun := cmd.Flags().Bool("dry-run", false, "Only show the plan")
 	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "How long to wait before explaining what is left; 0 waits for ever")
 	cmd.RunE = safely(func(cmd *cobra.Command, args []string) error {
-		if (len(args) == 0) == (len(files.paths) == 0) {
-			return errors.New("name one object as KIND/NAME, or files with -f")
-		}
-		c, selection, err := selectForDeletion(cmd, cluster, files, args)
+		c, selection, err := selectors.read(cmd, args)
 		if err != nil {
 			return err
 		}
@@ -46,50 +40,27 @@ the plain delete would not. It works with or without Belay in the cluster.`,
 		if err != nil {
 			return err
 		}
-		if *dryRun || d.Count() == 0 {
-			return output.write(cmd, d)
+		if *dryRun || d.Count() == 0 || d.Hopeless() != nil {
+			return cmp.Or(output.write(cmd, d), d.Hopeless())
 		}
 		// With -o, standard output is left to the report, which tells each object's outcome.
 		p := display.NewPrinter(cmd.OutOrStdout())
 		if output.chosen != "" {
 			p = display.NewPrinter(cmd.ErrOrStderr())
 		}
-		if d.Print(p); !*yes {
+		d.Print(p)
+		if !*yes {
 			if err := confirmDeletion(cmd, files, d.Count()); err != nil {
 				return err
 			}
 		}
-		if err = d.Run(cmd.Context(), *timeout, p); output.chosen != "" {
+		err = d.Run(cmd.Context(), *timeout, p)
+		if output.chosen != "" {
 			return cmp.Or(err, output.write(cmd, d))
 		}
 		return cmp.Or(err, p.Err())
 	})
 	return cmd
-}
-
-func selectForDeletion(cmd *cobra.Command, cluster *clusterFlags, files *fileFlags, args []string) (c *kube.Reader, s deletion.Selection, err error) {
-	manifests, problems, err := policyfile.Manifests(files.paths, files.recursive, cmd.InOrStdin())
-	if err = cmp.Or(err, failOn(cmd, problems)); err != nil {
-		return nil, s, err
-	}
-	if len(args)+len(manifests) == 0 {
-		return nil, s, fmt.Errorf("no object in %s", strings.Join(files.paths, ", "))
-	}
-	if c, err = cluster.connect(cmd); err != nil {
-		return nil, s, err
-	}
-	if len(args) > 0 {
-		t, err := cluster.resolve(c, args)
-		if err == nil {
-			s, err = deletion.SelectOne(cmd.Context(), c, t.kind, t.namespace, t.name)
-		}
-		return c, s, err
-	}
-	namespace, err := cluster.scope()
-	if err == nil {
-		s, err = deletion.Select(cmd.Context(), c, manifests, namespace, cmd.Flags().Changed("namespace"))
-	}
-	return c, s, err
 }
 
 // confirmDeletion asks on the terminal if standard input was taken up by the manifests.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,12 +12,14 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
 	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/cluster"
 	"belay.dev/belay/internal/kube"
 )
 
@@ -27,6 +30,8 @@ const requestTimeout = time.Minute
 type clusterFlags struct {
 	*genericclioptions.ConfigFlags
 	allNamespaces bool
+	// from has the files that stand in for the cluster, if any do.
+	from []string
 }
 
 func addClusterFlags(cmd *cobra.Command, namespaced bool) *clusterFlags {
@@ -53,6 +58,9 @@ func (f *clusterFlags) addAllNamespaces(cmd *cobra.Command) {
 }
 
 func (f *clusterFlags) connect(cmd *cobra.Command) (*kube.Reader, error) {
+	if len(f.from) > 0 {
+		return f.open(cmd)
+	}
 	// What client-go would log comes back as errors and blind spots, and is not safe to print raw.
 	klog.SetLogger(logr.Discard())
 	config, err := f.ToRESTConfig()
@@ -60,7 +68,9 @@ func (f *clusterFlags) connect(cmd *cobra.Command) (*kube.Reader, error) {
 		return nil, err
 	}
 	// client-go would fall back on localhost:8080, and report only that nothing answers there.
-	if raw, _ := f.ToRawKubeConfigLoader().RawConfig(); config.Host == clientcmd.ClusterDefaults.Server && *f.APIServer == "" && raw.CurrentContext == "" && *f.Context == "" {
+	raw, _ := f.ToRawKubeConfigLoader().RawConfig()
+	chosen := *f.APIServer != "" || raw.CurrentContext != "" || *f.Context != ""
+	if config.Host == clientcmd.ClusterDefaults.Server && !chosen {
 		return nil, errors.New("no cluster is chosen: set $KUBECONFIG, or pass --kubeconfig or --context")
 	}
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
@@ -79,6 +89,10 @@ func (f *clusterFlags) connect(cmd *cobra.Command) (*kube.Reader, error) {
 func (f *clusterFlags) scope() (string, error) {
 	if f.allNamespaces {
 		return "", nil
+	}
+	// Files are not the cluster of the kubeconfig, so its namespace doesn't apply.
+	if len(f.from) > 0 {
+		return cmp.Or(*f.Namespace, metav1.NamespaceDefault), nil
 	}
 	namespace, _, err := f.ToRawKubeConfigLoader().Namespace()
 	return namespace, err
@@ -104,7 +118,9 @@ type target struct {
 // resolve reads KIND/NAME, KIND NAME and KIND/NAMESPACE/NAME.
 func (f *clusterFlags) resolve(c *kube.Reader, args []string) (t target, err error) {
 	parts := strings.Split(strings.Join(args, "/"), "/")
-	if len(parts) < 2 || len(parts) > 3 || len(parts) == 3 && len(args) > 1 || slices.Contains(parts, "") {
+	withNamespace := len(parts) == 3 && len(args) == 1
+	wellFormed := len(parts) == 2 || withNamespace
+	if !wellFormed || slices.Contains(parts, "") {
 		return t, fmt.Errorf("name one object as KIND/NAME or KIND/NAMESPACE/NAME, not %q", strings.Join(args, " "))
 	}
 	if t.kind, err = c.Resolve(parts[0]); err != nil {
@@ -138,6 +154,9 @@ func (f *clusterFlags) get(ctx context.Context, c *kube.Reader, args []string) (
 
 // locate adds the namespace to "not found", since a forgotten -n is the usual cause.
 func (t target) locate(err error) error {
+	if errors.Is(err, cluster.ErrNotInFiles) {
+		return fmt.Errorf("%s is %w", kube.Ref{Kind: t.kind.Kind, Namespace: t.namespace, Name: t.name}, err)
+	}
 	if kube.Absent(err) && t.namespace != "" {
 		return fmt.Errorf("%w in namespace %q", err, t.namespace)
 	}

@@ -45,7 +45,10 @@ func newRootCommand(program string) *cobra.Command {
 		newPlanCommand(),
 		newDeleteCommand(),
 		newOrphansCommand(),
+		newRestoreCommand(),
+		newPurgeCommand(),
 		newCheckCommand(),
+		newSnapshotCommand(),
 		newUninstallCommand(),
 		newVersionCommand(),
 	)

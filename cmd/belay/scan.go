@@ -8,7 +8,7 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/scan"
-	"belay.dev/belay/internal/cli/why"
+	"belay.dev/belay/internal/diagnose"
 )
 
 func newScanCommand() *cobra.Command {
@@ -20,15 +20,24 @@ their objects, dead webhooks and APIs, and what earlier deletions left behind.
 Each finding has its evidence and a fix. It only reads, and works on any cluster,
 with or without Belay.`,
 		Example: `  belay scan -A
-  belay scan -n shop --exit-code
+  belay scan -A --fail-on WillHang,WouldStrand --ignore known.yaml
   belay scan -A --suggest > policies.yaml`,
 		Args: cobra.NoArgs,
 	}
 	cluster, output := addClusterFlags(cmd, true), addFormatFlag(cmd)
 	cluster.addAllNamespaces(cmd)
+	cluster.addFrom(cmd)
+	var failing scan.Sections
+	cmd.Flags().Var(&failing, "fail-on", "Exit with 2 if there is a finding in these sections: WillHang, WouldStrand, LeftBehind")
+	_ = cmd.RegisterFlagCompletionFunc("fail-on", cobra.FixedCompletions([]string{"WillHang", "WouldStrand", "LeftBehind"}, cobra.ShellCompDirectiveNoFileComp))
+	ignore := cmd.Flags().String("ignore", "", "A file that lists the findings to leave out, by cause and object")
 	exitCode := cmd.Flags().Bool("exit-code", false, "Exit with 2 if there is a finding")
-	suggest := cmd.Flags().Bool("suggest", false, "Print the policies that would prevent the findings, in Audit mode and with their roles")
+	suggest := cmd.Flags().Bool("suggest", false, "Say what would prevent the findings: the guardrails, and policies in Audit mode for the rest")
 	cmd.RunE = safely(func(cmd *cobra.Command, _ []string) error {
+		exceptions, err := readExceptions(cmd, *ignore)
+		if err != nil {
+			return err
+		}
 		c, err := cluster.connect(cmd)
 		if err != nil {
 			return err
@@ -37,7 +46,7 @@ with or without Belay.`,
 		if err != nil {
 			return err
 		}
-		report, err := scan.Run(cmd.Context(), c, namespace, fixOptions(cmd, cluster))
+		report, err := scan.Run(cmd.Context(), c, scan.Request{Namespace: namespace, Ignore: exceptions, Options: fixOptions(cmd, cluster)})
 		if err != nil {
 			return err
 		}
@@ -46,14 +55,26 @@ with or without Belay.`,
 		} else {
 			err = output.write(cmd, report)
 		}
-		return cmp.Or(err, verdict(c, *exitCode && len(report.Findings) > 0))
+		found := *exitCode && len(report.Findings) > 0
+		if len(failing) > 0 {
+			found = report.Has(failing)
+		}
+		return cmp.Or(err, verdict(c, found))
 	})
 	return cmd
 }
 
+func readExceptions(cmd *cobra.Command, path string) (scan.Exceptions, error) {
+	if path == "" {
+		return nil, nil
+	}
+	exceptions, problems, err := scan.ReadExceptions(path, cmd.InOrStdin())
+	return exceptions, cmp.Or(err, failOn(cmd, problems))
+}
+
 // fixOptions make a suggested command reach the same cluster as this one. They allow dry runs.
-func fixOptions(cmd *cobra.Command, cluster *clusterFlags) why.Options {
-	return why.Options{Probe: true, ClusterFlags: cluster.forSuggestions(cmd), Program: strings.Fields(cmd.Root().DisplayName())}
+func fixOptions(cmd *cobra.Command, cluster *clusterFlags) diagnose.Options {
+	return diagnose.Options{Probe: true, ClusterFlags: cluster.forSuggestions(cmd), Program: strings.Fields(cmd.Root().DisplayName())}
 }
 
 // printSuggestion leaves standard output to the manifests.

@@ -74,6 +74,7 @@ stay registered when it stops; "belay uninstall" removes them.`,
 	f.BoolVar(&opts.LeaderElect, "leader-elect", true, "run the controllers only on the replica that holds the Lease")
 	f.IntVar(&opts.Concurrency, "concurrency", 16, "patches and deletes in flight at once")
 	f.DurationVar(&opts.Drain, "drain", 5*time.Second, "how long to go on answering after SIGTERM")
+	f.DurationVar(&opts.StuckAfter, "stuck-after", 10*time.Minute, "report what has been terminating for this long; 0 turns the report off")
 	f.StringVar(&level, "log-level", "info", "info or debug")
 	f.StringVar(&format, "log-format", "json", "json or text")
 	return cmd
@@ -99,6 +100,8 @@ func checkServeFlags(opts service.Options) error {
 	switch {
 	case opts.Concurrency < 1:
 		return errors.New("--concurrency must be at least 1")
+	case opts.StuckAfter != 0 && opts.StuckAfter < time.Second:
+		return errors.New("--stuck-after must be at least 1s, or 0 to turn the report off")
 	case opts.ClientName != "" && opts.ClientCAFile == "":
 		return errors.New("--client-name needs --client-ca-file")
 	case opts.Namespace == "" && (!opts.Local || opts.LeaderElect):

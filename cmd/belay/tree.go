@@ -19,6 +19,7 @@ func newTreeCommand() *cobra.Command {
 		Args: cobra.RangeArgs(1, 2),
 	}
 	cluster, output := addClusterFlags(cmd, true), addFormatFlag(cmd, "dot", "mermaid")
+	cluster.addFrom(cmd)
 	cmd.ValidArgsFunction = cluster.completeObject
 	cmd.RunE = safely(func(cmd *cobra.Command, args []string) error {
 		c, err := cluster.connect(cmd)

@@ -11,10 +11,10 @@ func newUninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Remove Belay's policies, webhooks, stamps and finalizers",
-		Long: `Delete Belay's policies and webhook configurations, and remove its stamps and
-finalizers from every object. It deletes no child, works whether or not the
-service runs, and can be interrupted and run again. The CRDs and the workload
-stay, for Helm or kubectl to remove.`,
+		Long: `Delete Belay's policies, webhook configurations and ValidatingAdmissionPolicies,
+and remove its stamps and finalizers from every object. It deletes no child,
+works whether or not the service runs, and can be interrupted and run again. The
+CRDs and the workload stay, for Helm or kubectl to remove.`,
 		Args: cobra.NoArgs,
 	}
 	cluster := addClusterFlags(cmd, false)

@@ -16,6 +16,8 @@ replicas: 2
 concurrency: 16
 # How long a replica keeps answering after SIGTERM, while the Service stops routing to it.
 drainSeconds: 5
+# What has been terminating for this long is reported with its cause. 0s turns that off, as does rbac.readAll=false.
+stuckAfter: 10m
 log:
   level: info # or debug
   format: json # or text
@@ -29,6 +31,12 @@ resources:
   requests: {cpu: 50m, memory: 128Mi}
   limits: {cpu: "2", memory: 512Mi}
 
+# Policies that protect operators, CRDs in use and labelled objects, and put namespace deletions and Helm
+# uninstalls in order: see docs/guardrails.md. In Audit mode they only warn. Enforce lets Belay impersonate users.
+guardrails:
+  enabled: true
+  mode: Audit # or Enforce
+
 # The TeardownPolicy that protects namespaces from the start. spec takes any of that kind's fields.
 teardownPolicy:
   enabled: true
@@ -39,7 +47,8 @@ teardownPolicy:
 # Ready-made policies, each with its ClusterRole: see docs/ready-made-policies.md. spec overrides
 # an OwnershipPolicy's mode, timeout, delay, pruneLimit, cascadeLimit, orphanGrace and pendingGrace,
 # and narrows its children.namespaceSelector. It overrides a TeardownPolicy's mode, timeout,
-# namespaceSelector, waitFor and failurePolicy, and a ProtectionPolicy's mode, timeout and failurePolicy.
+# namespaceSelector, waitFor and failurePolicy, and a ProtectionPolicy's mode, timeout,
+# failurePolicy, message and override.
 policies:
   metacontroller: {enabled: false, spec: {}}
   kyverno: {enabled: false, spec: {}}
@@ -50,11 +59,15 @@ policies:
   statefulsetClaims: {enabled: false, spec: {}}
   # These hold objects in a terminating namespace, or in a `helm uninstall`.
   teardownCredentials: {enabled: false, spec: {}}
+  # This one lets Belay impersonate anyone, which is as much as cluster-admin. Belay deletes a release's
+  # finalized objects as the user who uninstalls it, so that RBAC and admission judge them as they would Helm's.
   teardownHelm: {enabled: false, spec: {}}
   teardownOperator: {enabled: false, spec: {}}
   # These refuse deletes.
   protectCrds: {enabled: false, spec: {}}
   protectLabelled: {enabled: false, spec: {}}
+  # This keeps the disks of deleted claims for a day. spec overrides any field of the RecoveryPolicy.
+  recoverVolumes: {enabled: false, spec: {}}
   # These three have RBAC objects as children, so they grant Belay escalate and bind.
   kubeflow: {enabled: false, spec: {}}
   flux: {enabled: false, spec: {}}

@@ -354,6 +354,13 @@ spec:
                           OwnerReferences reads native references, even those that Kubernetes can't
                           follow, and the belay.dev/owner annotations.
                         type: boolean
+                      suffixMatch:
+                        description: |-
+                          SuffixMatch is for a name that may have more words before the owner's, as in TEMPLATE-STATEFULSET.
+                          The whole name and what follows each hyphen in it may then name an owner, and this CEL
+                          expression over child and owner says which of those objects are. It goes with name.
+                        maxLength: 4096
+                        type: string
                       uid:
                         description: UID is where the child holds its owner's UID.
                         properties:
@@ -526,6 +533,12 @@ spec:
                     maxLength: 63
                     minLength: 1
                     type: string
+                  match:
+                    description: |-
+                      Match is a CEL expression over child and related. It finds the first object in the
+                      child's namespace that is not being deleted, and for which it is true or fails.
+                    maxLength: 4096
+                    type: string
                   name:
                     description: Name is where the child holds "name" or "namespace/name"
                       of the object.
@@ -556,7 +569,7 @@ spec:
                     type: object
                   namespace:
                     description: Namespace is where the child holds the object's namespace.
-                      The default is the child's own.
+                      It goes with name, and the default is the child's own.
                     properties:
                       annotation:
                         description: Annotation is the key of one of the child's annotations.
@@ -584,7 +597,6 @@ spec:
                     type: object
                 required:
                 - kind
-                - name
                 type: object
               sharedKeys:
                 description: |-

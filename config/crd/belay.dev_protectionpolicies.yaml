@@ -34,6 +34,16 @@ spec:
     - jsonPath: .status.unresolvedCount
       name: Unresolved
       type: integer
+    - jsonPath: .status.operators.attributedCount
+      name: Attributed
+      type: integer
+    - jsonPath: .status.operators.unattributedCount
+      name: Unattributed
+      type: integer
+    - jsonPath: .status.operators.summary
+      name: Operators
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -76,6 +86,10 @@ spec:
                 enum:
                 - Fail
                 - Ignore
+                type: string
+              message:
+                description: Message is added to each refusal, such as whom to ask.
+                maxLength: 256
                 type: string
               mode:
                 default: Enforce
@@ -177,10 +191,12 @@ spec:
                 - kinds
                 type: object
               objects:
-                description: Objects lists what may not be deleted.
+                description: Objects lists what may not be deleted. It may be left
+                  out if operators is set.
                 items:
-                  description: Protect selects objects of one kind that may not be
-                    deleted.
+                  description: |-
+                    Protect selects objects of one kind that may not be deleted. With "*" as
+                    both group and kind, it selects those of every kind that have some label.
                   properties:
                     group:
                       default: ""
@@ -234,7 +250,7 @@ spec:
                     namespace:
                       description: |-
                         Namespace is the object's namespace: fixed, or read from each dependent.
-                        Absent with a name, it is the dependent's own.
+                        Absent with a name, or missing beside a name in a dependent, it is the dependent's own.
                       properties:
                         annotation:
                           description: Annotation is the key of one of the dependent's
@@ -368,8 +384,8 @@ spec:
                       x-kubernetes-map-type: atomic
                     withSupport:
                       description: |-
-                        WithSupport also protects what a workload runs on: its ServiceAccount, that
-                        account's bindings and roles, what its Pods mount or read, and its Services.
+                        WithSupport also protects what a workload runs on: its ServiceAccount, the bindings and roles without which
+                        that would lose rights, what its Pods mount or read, and its Services, Leases, NetworkPolicies and PriorityClass.
                       type: boolean
                   required:
                   - kind
@@ -378,19 +394,220 @@ spec:
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: atomic
+              operators:
+                description: |-
+                  Operators protects each operator while objects carry its finalizers: its workload, what that runs on,
+                  and the CRDs of those objects. Belay learns who is behind each finalizer, and says so in the status.
+                properties:
+                  corrections:
+                    description: Corrections say who is behind a finalizer, in place
+                      of what Belay has learned. The first that matches counts.
+                    items:
+                      description: Correction says who is behind a finalizer. It has
+                        exactly one of workload and ignore.
+                      properties:
+                        finalizer:
+                          description: Finalizer is a glob, in which * matches a slash
+                            too.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        ignore:
+                          description: Ignore says that the finalizer protects nothing.
+                          type: boolean
+                        kinds:
+                          description: Kinds confines the correction to objects of
+                            these kinds. Absent, it is for all.
+                          items:
+                            description: Kind names a kind of object, in whichever
+                              version the cluster prefers.
+                            properties:
+                              group:
+                                default: ""
+                                description: Group is the API group, without a version.
+                                  Empty means the core group.
+                                maxLength: 253
+                                type: string
+                              kind:
+                                description: Kind is the kind as manifests spell it,
+                                  such as Secret.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                            required:
+                            - kind
+                            type: object
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        workload:
+                          description: Workload is the operator.
+                          properties:
+                            kind:
+                              default: Deployment
+                              description: Kind is Deployment, StatefulSet or DaemonSet.
+                              enum:
+                              - Deployment
+                              - StatefulSet
+                              - DaemonSet
+                              type: string
+                            name:
+                              description: Name is the workload's name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            namespace:
+                              description: Namespace is the workload's namespace.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                      required:
+                      - finalizer
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of workload and ignore
+                        rule: has(self.workload) != (has(self.ignore) && self.ignore)
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  namespaceSelector:
+                    description: NamespaceSelector selects the namespaces that the
+                      operators run in. Their objects may be anywhere.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  selector:
+                    description: Selector selects operators by the labels of their
+                      Deployment, StatefulSet or DaemonSet. Absent, all count.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                type: object
+              override:
+                description: |-
+                  Override names who may lift the protection, by setting belay.dev/allow-delete or by removing a
+                  label that protects. They need the right to delete the object too. Absent, that right is enough.
+                properties:
+                  groups:
+                    description: Groups lists groups.
+                    items:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  users:
+                    description: Users lists usernames, such as system:serviceaccount:ops:cleaner.
+                    items:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               timeout:
                 default: 1h
                 description: |-
-                  Timeout is how long a needed object is held once the deletion of its
-                  namespace is under way. Any other refusal has no timeout.
+                  Timeout is how long a needed object is held while its namespace, or an owner that
+                  is deleted in the foreground, waits for it. Any other refusal has no timeout.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration above zero, such as 90s or 1h
                   rule: duration(self) > duration('0s')
-            required:
-            - objects
             type: object
+            x-kubernetes-validations:
+            - message: set objects, operators or both
+              rule: has(self.objects) || has(self.operators)
           status:
             description: Status says whether the policy is in force, and what it protects
               now.
@@ -466,6 +683,160 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              operators:
+                description: Operators says who is behind each finalizer, if the spec
+                  has operators.
+                properties:
+                  attributed:
+                    description: Attributed lists 100 at most of the finalizers whose
+                      operator is certain, and selected by the policy.
+                    items:
+                      description: FinalizerStatus says who is behind a finalizer.
+                      properties:
+                        attribution:
+                          description: Attribution is Observed, SingledOut or Corrected
+                            for an operator that is certain, and otherwise Candidates,
+                            Outside, Gone or Ignored.
+                          type: string
+                        evidence:
+                          description: Evidence says what the attribution rests on.
+                          type: string
+                        finalizer:
+                          description: Finalizer is the finalizer's name.
+                          type: string
+                        kinds:
+                          description: Kinds lists the kinds of the objects that carry
+                            it.
+                          items:
+                            description: Kind names a kind of object, in whichever
+                              version the cluster prefers.
+                            properties:
+                              group:
+                                default: ""
+                                description: Group is the API group, without a version.
+                                  Empty means the core group.
+                                maxLength: 253
+                                type: string
+                              kind:
+                                description: Kind is the kind as manifests spell it,
+                                  such as Secret.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                            required:
+                            - kind
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        objects:
+                          description: Objects is the number of those objects.
+                          format: int32
+                          type: integer
+                        workloads:
+                          description: Workloads names the operator, or 5 at most
+                            of the candidates, as KIND/NAMESPACE/NAME.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - attribution
+                      - evidence
+                      - finalizer
+                      - kinds
+                      - objects
+                      type: object
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  attributedCount:
+                    description: AttributedCount is the number of entries that attributed
+                      would have in full.
+                    format: int32
+                    type: integer
+                  namespaces:
+                    description: |-
+                      Namespaces lists those in which protected operators run, or did. Belay is asked
+                      about deletes of Secrets, ConfigMaps and the rest of their support only there.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  summary:
+                    description: Summary has the first few of attributed in one line,
+                      for kubectl get.
+                    type: string
+                  unattributed:
+                    description: Unattributed lists 100 at most of the other finalizers.
+                      They cause no refusal.
+                    items:
+                      description: FinalizerStatus says who is behind a finalizer.
+                      properties:
+                        attribution:
+                          description: Attribution is Observed, SingledOut or Corrected
+                            for an operator that is certain, and otherwise Candidates,
+                            Outside, Gone or Ignored.
+                          type: string
+                        evidence:
+                          description: Evidence says what the attribution rests on.
+                          type: string
+                        finalizer:
+                          description: Finalizer is the finalizer's name.
+                          type: string
+                        kinds:
+                          description: Kinds lists the kinds of the objects that carry
+                            it.
+                          items:
+                            description: Kind names a kind of object, in whichever
+                              version the cluster prefers.
+                            properties:
+                              group:
+                                default: ""
+                                description: Group is the API group, without a version.
+                                  Empty means the core group.
+                                maxLength: 253
+                                type: string
+                              kind:
+                                description: Kind is the kind as manifests spell it,
+                                  such as Secret.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                            required:
+                            - kind
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        objects:
+                          description: Objects is the number of those objects.
+                          format: int32
+                          type: integer
+                        workloads:
+                          description: Workloads names the operator, or 5 at most
+                            of the candidates, as KIND/NAMESPACE/NAME.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - attribution
+                      - evidence
+                      - finalizer
+                      - kinds
+                      - objects
+                      type: object
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  unattributedCount:
+                    description: UnattributedCount is the number of entries that unattributed
+                      would have in full.
+                    format: int32
+                    type: integer
+                required:
+                - attributedCount
+                - unattributedCount
+                type: object
               ownerKinds:
                 description: |-
                   OwnerKinds lists the kinds of the protected objects' owners, at any depth.
@@ -548,6 +919,54 @@ spec:
                   or in Audit mode, that would be.
                 format: int32
                 type: integer
+              registeredKinds:
+                description: RegisteredKinds lists those of selectedKinds whose deletes
+                  the API server asks Belay about by now.
+                items:
+                  description: Kind names a kind of object, in whichever version the
+                    cluster prefers.
+                  properties:
+                    group:
+                      default: ""
+                      description: Group is the API group, without a version. Empty
+                        means the core group.
+                      maxLength: 253
+                      type: string
+                    kind:
+                      description: Kind is the kind as manifests spell it, such as
+                        Secret.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              selectedKinds:
+                description: SelectedKinds lists the kinds in which an entry for every
+                  kind has found objects.
+                items:
+                  description: Kind names a kind of object, in whichever version the
+                    cluster prefers.
+                  properties:
+                    group:
+                      default: ""
+                      description: Group is the API group, without a version. Empty
+                        means the core group.
+                      maxLength: 253
+                      type: string
+                    kind:
+                      description: Kind is the kind as manifests spell it, such as
+                        Secret.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               unresolved:
                 description: Unresolved names 10 of those dependents at most, each
                   with what it lacks.

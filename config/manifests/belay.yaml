@@ -1,255 +1,5 @@
 # Generated from config/chart by `make manifests`. Do not edit.
 ---
-# Source: belay/crds/belay.dev_deferreduninstalls.yaml
----
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
-  annotations:
-    controller-gen.kubebuilder.io/version: v0.23.0
-  name: deferreduninstalls.belay.dev
-spec:
-  group: belay.dev
-  names:
-    categories:
-    - belay
-    kind: DeferredUninstall
-    listKind: DeferredUninstallList
-    plural: deferreduninstalls
-    shortNames:
-    - duni
-    singular: deferreduninstall
-  scope: Cluster
-  versions:
-  - additionalPrinterColumns:
-    - jsonPath: .spec.release.namespace
-      name: Namespace
-      type: string
-    - jsonPath: .spec.release.name
-      name: Release
-      type: string
-    - jsonPath: .status.deferred
-      name: Deferred
-      type: integer
-    - jsonPath: .status.deadline
-      name: Deadline
-      type: string
-    - jsonPath: .status.message
-      name: Message
-      type: string
-    - jsonPath: .status.objects
-      name: Objects
-      priority: 1
-      type: string
-    - jsonPath: .metadata.creationTimestamp
-      name: Age
-      type: date
-    name: v1alpha1
-    schema:
-      openAPIV3Schema:
-        description: |-
-          DeferredUninstall records the deletes that Belay has put off in one uninstall of a Helm release.
-          Belay writes it, makes the deletes once the release's dependents have gone, and then removes it.
-          Label it belay.dev/teardown=released to have them made now, or delete it to cancel them.
-          Whoever may write one can have Belay delete objects of a Helm release.
-        properties:
-          apiVersion:
-            description: |-
-              APIVersion defines the versioned schema of this representation of an object.
-              Servers should convert recognized schemas to the latest internal value, and
-              may reject unrecognized values.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
-            type: string
-          kind:
-            description: |-
-              Kind is a string value representing the REST resource this object represents.
-              Servers may infer this from the endpoint the client submits requests to.
-              Cannot be updated.
-              In CamelCase.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
-            type: string
-          metadata:
-            type: object
-          spec:
-            description: Spec says what is deferred, and what for.
-            properties:
-              definitions:
-                description: Definitions lists the kinds that the release's CRDs define.
-                  Their objects are dependents too.
-                items:
-                  description: ResourceReference names a kind, and where the API serves
-                    it.
-                  properties:
-                    group:
-                      description: Group is the API group. Empty means the core group.
-                      type: string
-                    kind:
-                      description: Kind is the kind as manifests spell it.
-                      type: string
-                    resource:
-                      description: Resource is the kind's plural name.
-                      type: string
-                    version:
-                      description: Version is a version in which the kind is served.
-                      type: string
-                  required:
-                  - kind
-                  - resource
-                  - version
-                  type: object
-                type: array
-                x-kubernetes-list-type: atomic
-              deletes:
-                description: Deletes lists the deferred deletes. It is empty if every
-                  policy is in Audit mode.
-                items:
-                  description: DeferredDelete is a delete that Helm asked for, and
-                    that Belay has yet to make.
-                  properties:
-                    group:
-                      description: Group is the API group. Empty means the core group.
-                      type: string
-                    kind:
-                      description: Kind is the kind as manifests spell it.
-                      type: string
-                    name:
-                      description: Name is the object's name.
-                      type: string
-                    namespace:
-                      description: Namespace is empty for a cluster-scoped object.
-                      type: string
-                    propagationPolicy:
-                      description: PropagationPolicy is the one that the request had.
-                      enum:
-                      - Background
-                      - Foreground
-                      - Orphan
-                      type: string
-                    resource:
-                      description: Resource is the kind's plural name.
-                      type: string
-                    uid:
-                      description: UID is the object's UID.
-                      type: string
-                    user:
-                      description: User is who sent the request.
-                      type: string
-                    version:
-                      description: Version is a version in which the kind is served.
-                      type: string
-                  required:
-                  - kind
-                  - name
-                  - resource
-                  - uid
-                  - version
-                  type: object
-                type: array
-                x-kubernetes-list-type: atomic
-              dependents:
-                description: Dependents lists the release's objects that had an awaited
-                  finalizer.
-                items:
-                  description: ObjectReference identifies one object, and no successor
-                    of the same name.
-                  properties:
-                    group:
-                      description: Group is the API group. Empty means the core group.
-                      type: string
-                    kind:
-                      description: Kind is the kind as manifests spell it.
-                      type: string
-                    name:
-                      description: Name is the object's name.
-                      type: string
-                    namespace:
-                      description: Namespace is empty for a cluster-scoped object.
-                      type: string
-                    resource:
-                      description: Resource is the kind's plural name.
-                      type: string
-                    uid:
-                      description: UID is the object's UID.
-                      type: string
-                    version:
-                      description: Version is a version in which the kind is served.
-                      type: string
-                  required:
-                  - kind
-                  - name
-                  - resource
-                  - uid
-                  - version
-                  type: object
-                type: array
-                x-kubernetes-list-type: atomic
-              policies:
-                description: Policies names the TeardownPolicies that applied then,
-                  those in Audit mode included.
-                items:
-                  type: string
-                type: array
-                x-kubernetes-list-type: atomic
-              release:
-                description: Release is the revision that was uninstalled.
-                properties:
-                  name:
-                    description: Name is the release's name.
-                    type: string
-                  namespace:
-                    description: Namespace is the release's namespace.
-                    type: string
-                  revision:
-                    description: Revision is the revision's number.
-                    format: int64
-                    type: integer
-                  storageUID:
-                    description: StorageUID is the UID of the Secret in which Helm
-                      stored the revision.
-                    type: string
-                required:
-                - name
-                - namespace
-                - revision
-                - storageUID
-                type: object
-              since:
-                description: Since is when the uninstall began. Each policy's timeout
-                  counts from it.
-                format: date-time
-                type: string
-            required:
-            - deletes
-            - policies
-            - release
-            - since
-            type: object
-          status:
-            description: Status says where the uninstall stands.
-            properties:
-              deadline:
-                description: Deadline is when they are made in any case.
-                format: date-time
-                type: string
-              deferred:
-                description: Deferred is the number of deletes that have yet to be
-                  made.
-                format: int32
-                type: integer
-              message:
-                description: Message says what is awaited, or why a delete fails.
-                type: string
-              objects:
-                description: Objects names the first of their objects.
-                type: string
-            type: object
-        required:
-        - spec
-        type: object
-    served: true
-    storage: true
-    subresources: {}
----
 # Source: belay/crds/belay.dev_ownershippolicies.yaml
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -607,6 +357,13 @@ spec:
                           OwnerReferences reads native references, even those that Kubernetes can't
                           follow, and the belay.dev/owner annotations.
                         type: boolean
+                      suffixMatch:
+                        description: |-
+                          SuffixMatch is for a name that may have more words before the owner's, as in TEMPLATE-STATEFULSET.
+                          The whole name and what follows each hyphen in it may then name an owner, and this CEL
+                          expression over child and owner says which of those objects are. It goes with name.
+                        maxLength: 4096
+                        type: string
                       uid:
                         description: UID is where the child holds its owner's UID.
                         properties:
@@ -779,6 +536,12 @@ spec:
                     maxLength: 63
                     minLength: 1
                     type: string
+                  match:
+                    description: |-
+                      Match is a CEL expression over child and related. It finds the first object in the
+                      child's namespace that is not being deleted, and for which it is true or fails.
+                    maxLength: 4096
+                    type: string
                   name:
                     description: Name is where the child holds "name" or "namespace/name"
                       of the object.
@@ -809,7 +572,7 @@ spec:
                     type: object
                   namespace:
                     description: Namespace is where the child holds the object's namespace.
-                      The default is the child's own.
+                      It goes with name, and the default is the child's own.
                     properties:
                       annotation:
                         description: Annotation is the key of one of the child's annotations.
@@ -837,7 +600,6 @@ spec:
                     type: object
                 required:
                 - kind
-                - name
                 type: object
               sharedKeys:
                 description: |-
@@ -1069,6 +831,16 @@ spec:
     - jsonPath: .status.unresolvedCount
       name: Unresolved
       type: integer
+    - jsonPath: .status.operators.attributedCount
+      name: Attributed
+      type: integer
+    - jsonPath: .status.operators.unattributedCount
+      name: Unattributed
+      type: integer
+    - jsonPath: .status.operators.summary
+      name: Operators
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -1111,6 +883,10 @@ spec:
                 enum:
                 - Fail
                 - Ignore
+                type: string
+              message:
+                description: Message is added to each refusal, such as whom to ask.
+                maxLength: 256
                 type: string
               mode:
                 default: Enforce
@@ -1212,10 +988,12 @@ spec:
                 - kinds
                 type: object
               objects:
-                description: Objects lists what may not be deleted.
+                description: Objects lists what may not be deleted. It may be left
+                  out if operators is set.
                 items:
-                  description: Protect selects objects of one kind that may not be
-                    deleted.
+                  description: |-
+                    Protect selects objects of one kind that may not be deleted. With "*" as
+                    both group and kind, it selects those of every kind that have some label.
                   properties:
                     group:
                       default: ""
@@ -1269,7 +1047,7 @@ spec:
                     namespace:
                       description: |-
                         Namespace is the object's namespace: fixed, or read from each dependent.
-                        Absent with a name, it is the dependent's own.
+                        Absent with a name, or missing beside a name in a dependent, it is the dependent's own.
                       properties:
                         annotation:
                           description: Annotation is the key of one of the dependent's
@@ -1403,8 +1181,8 @@ spec:
                       x-kubernetes-map-type: atomic
                     withSupport:
                       description: |-
-                        WithSupport also protects what a workload runs on: its ServiceAccount, that
-                        account's bindings and roles, what its Pods mount or read, and its Services.
+                        WithSupport also protects what a workload runs on: its ServiceAccount, the bindings and roles without which
+                        that would lose rights, what its Pods mount or read, and its Services, Leases, NetworkPolicies and PriorityClass.
                       type: boolean
                   required:
                   - kind
@@ -1413,19 +1191,220 @@ spec:
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: atomic
+              operators:
+                description: |-
+                  Operators protects each operator while objects carry its finalizers: its workload, what that runs on,
+                  and the CRDs of those objects. Belay learns who is behind each finalizer, and says so in the status.
+                properties:
+                  corrections:
+                    description: Corrections say who is behind a finalizer, in place
+                      of what Belay has learned. The first that matches counts.
+                    items:
+                      description: Correction says who is behind a finalizer. It has
+                        exactly one of workload and ignore.
+                      properties:
+                        finalizer:
+                          description: Finalizer is a glob, in which * matches a slash
+                            too.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        ignore:
+                          description: Ignore says that the finalizer protects nothing.
+                          type: boolean
+                        kinds:
+                          description: Kinds confines the correction to objects of
+                            these kinds. Absent, it is for all.
+                          items:
+                            description: Kind names a kind of object, in whichever
+                              version the cluster prefers.
+                            properties:
+                              group:
+                                default: ""
+                                description: Group is the API group, without a version.
+                                  Empty means the core group.
+                                maxLength: 253
+                                type: string
+                              kind:
+                                description: Kind is the kind as manifests spell it,
+                                  such as Secret.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                            required:
+                            - kind
+                            type: object
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        workload:
+                          description: Workload is the operator.
+                          properties:
+                            kind:
+                              default: Deployment
+                              description: Kind is Deployment, StatefulSet or DaemonSet.
+                              enum:
+                              - Deployment
+                              - StatefulSet
+                              - DaemonSet
+                              type: string
+                            name:
+                              description: Name is the workload's name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            namespace:
+                              description: Namespace is the workload's namespace.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                      required:
+                      - finalizer
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of workload and ignore
+                        rule: has(self.workload) != (has(self.ignore) && self.ignore)
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  namespaceSelector:
+                    description: NamespaceSelector selects the namespaces that the
+                      operators run in. Their objects may be anywhere.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  selector:
+                    description: Selector selects operators by the labels of their
+                      Deployment, StatefulSet or DaemonSet. Absent, all count.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                type: object
+              override:
+                description: |-
+                  Override names who may lift the protection, by setting belay.dev/allow-delete or by removing a
+                  label that protects. They need the right to delete the object too. Absent, that right is enough.
+                properties:
+                  groups:
+                    description: Groups lists groups.
+                    items:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  users:
+                    description: Users lists usernames, such as system:serviceaccount:ops:cleaner.
+                    items:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               timeout:
                 default: 1h
                 description: |-
-                  Timeout is how long a needed object is held once the deletion of its
-                  namespace is under way. Any other refusal has no timeout.
+                  Timeout is how long a needed object is held while its namespace, or an owner that
+                  is deleted in the foreground, waits for it. Any other refusal has no timeout.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration above zero, such as 90s or 1h
                   rule: duration(self) > duration('0s')
-            required:
-            - objects
             type: object
+            x-kubernetes-validations:
+            - message: set objects, operators or both
+              rule: has(self.objects) || has(self.operators)
           status:
             description: Status says whether the policy is in force, and what it protects
               now.
@@ -1501,6 +1480,160 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              operators:
+                description: Operators says who is behind each finalizer, if the spec
+                  has operators.
+                properties:
+                  attributed:
+                    description: Attributed lists 100 at most of the finalizers whose
+                      operator is certain, and selected by the policy.
+                    items:
+                      description: FinalizerStatus says who is behind a finalizer.
+                      properties:
+                        attribution:
+                          description: Attribution is Observed, SingledOut or Corrected
+                            for an operator that is certain, and otherwise Candidates,
+                            Outside, Gone or Ignored.
+                          type: string
+                        evidence:
+                          description: Evidence says what the attribution rests on.
+                          type: string
+                        finalizer:
+                          description: Finalizer is the finalizer's name.
+                          type: string
+                        kinds:
+                          description: Kinds lists the kinds of the objects that carry
+                            it.
+                          items:
+                            description: Kind names a kind of object, in whichever
+                              version the cluster prefers.
+                            properties:
+                              group:
+                                default: ""
+                                description: Group is the API group, without a version.
+                                  Empty means the core group.
+                                maxLength: 253
+                                type: string
+                              kind:
+                                description: Kind is the kind as manifests spell it,
+                                  such as Secret.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                            required:
+                            - kind
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        objects:
+                          description: Objects is the number of those objects.
+                          format: int32
+                          type: integer
+                        workloads:
+                          description: Workloads names the operator, or 5 at most
+                            of the candidates, as KIND/NAMESPACE/NAME.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - attribution
+                      - evidence
+                      - finalizer
+                      - kinds
+                      - objects
+                      type: object
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  attributedCount:
+                    description: AttributedCount is the number of entries that attributed
+                      would have in full.
+                    format: int32
+                    type: integer
+                  namespaces:
+                    description: |-
+                      Namespaces lists those in which protected operators run, or did. Belay is asked
+                      about deletes of Secrets, ConfigMaps and the rest of their support only there.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  summary:
+                    description: Summary has the first few of attributed in one line,
+                      for kubectl get.
+                    type: string
+                  unattributed:
+                    description: Unattributed lists 100 at most of the other finalizers.
+                      They cause no refusal.
+                    items:
+                      description: FinalizerStatus says who is behind a finalizer.
+                      properties:
+                        attribution:
+                          description: Attribution is Observed, SingledOut or Corrected
+                            for an operator that is certain, and otherwise Candidates,
+                            Outside, Gone or Ignored.
+                          type: string
+                        evidence:
+                          description: Evidence says what the attribution rests on.
+                          type: string
+                        finalizer:
+                          description: Finalizer is the finalizer's name.
+                          type: string
+                        kinds:
+                          description: Kinds lists the kinds of the objects that carry
+                            it.
+                          items:
+                            description: Kind names a kind of object, in whichever
+                              version the cluster prefers.
+                            properties:
+                              group:
+                                default: ""
+                                description: Group is the API group, without a version.
+                                  Empty means the core group.
+                                maxLength: 253
+                                type: string
+                              kind:
+                                description: Kind is the kind as manifests spell it,
+                                  such as Secret.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                            required:
+                            - kind
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        objects:
+                          description: Objects is the number of those objects.
+                          format: int32
+                          type: integer
+                        workloads:
+                          description: Workloads names the operator, or 5 at most
+                            of the candidates, as KIND/NAMESPACE/NAME.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - attribution
+                      - evidence
+                      - finalizer
+                      - kinds
+                      - objects
+                      type: object
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  unattributedCount:
+                    description: UnattributedCount is the number of entries that unattributed
+                      would have in full.
+                    format: int32
+                    type: integer
+                required:
+                - attributedCount
+                - unattributedCount
+                type: object
               ownerKinds:
                 description: |-
                   OwnerKinds lists the kinds of the protected objects' owners, at any depth.
@@ -1583,6 +1716,54 @@ spec:
                   or in Audit mode, that would be.
                 format: int32
                 type: integer
+              registeredKinds:
+                description: RegisteredKinds lists those of selectedKinds whose deletes
+                  the API server asks Belay about by now.
+                items:
+                  description: Kind names a kind of object, in whichever version the
+                    cluster prefers.
+                  properties:
+                    group:
+                      default: ""
+                      description: Group is the API group, without a version. Empty
+                        means the core group.
+                      maxLength: 253
+                      type: string
+                    kind:
+                      description: Kind is the kind as manifests spell it, such as
+                        Secret.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              selectedKinds:
+                description: SelectedKinds lists the kinds in which an entry for every
+                  kind has found objects.
+                items:
+                  description: Kind names a kind of object, in whichever version the
+                    cluster prefers.
+                  properties:
+                    group:
+                      default: ""
+                      description: Group is the API group, without a version. Empty
+                        means the core group.
+                      maxLength: 253
+                      type: string
+                    kind:
+                      description: Kind is the kind as manifests spell it, such as
+                        Secret.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               unresolved:
                 description: Unresolved names 10 of those dependents at most, each
                   with what it lacks.
@@ -1600,6 +1781,332 @@ spec:
             type: object
         required:
         - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: belay/crds/belay.dev_recoverypolicies.yaml
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: recoverypolicies.belay.dev
+spec:
+  group: belay.dev
+  names:
+    categories:
+    - belay
+    kind: RecoveryPolicy
+    listKind: RecoveryPolicyList
+    plural: recoverypolicies
+    shortNames:
+    - rpol
+    singular: recoverypolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.keepFor
+      name: Keep For
+      type: string
+    - jsonPath: .status.boundCount
+      name: Bound
+      type: integer
+    - jsonPath: .status.keptCount
+      name: Kept
+      type: integer
+    - jsonPath: .status.keptSize
+      name: Kept Size
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          RecoveryPolicy keeps the disk of a deleted PersistentVolumeClaim for a time,
+          so that belay restore can bring the claim back with its data.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: Spec says whose disks are kept, and for how long.
+            properties:
+              keepFor:
+                default: 24h
+                description: |-
+                  KeepFor is how long a disk is kept after its claim has gone. Where several
+                  policies select a claim, the longest time applies.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration above zero, such as 90s or 1h
+                  rule: duration(self) > duration('0s')
+              mode:
+                default: Enforce
+                description: 'Mode is Enforce, or Audit: count the volumes, and keep
+                  none.'
+                enum:
+                - Enforce
+                - Audit
+                type: string
+              namespaceSelector:
+                description: NamespaceSelector selects the claims' namespaces. Absent,
+                  all are selected.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              selector:
+                description: Selector selects claims by their labels. Absent, all
+                  are selected.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              storageClassNames:
+                description: StorageClassNames lists the volumes' storage classes.
+                  Absent, all are selected.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 64
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+          status:
+            description: Status says whether the policy is in force, and which disks
+              it keeps now.
+            properties:
+              boundCount:
+                description: BoundCount is the number of bound volumes that will be
+                  kept if their claims go, or in Audit mode, that would be.
+                format: int32
+                type: integer
+              conditions:
+                description: 'Conditions has Ready: the policy is in force, and Degraded:
+                  a volume needs attention.'
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              kept:
+                description: Kept lists 50 of them at most, the next to expire first.
+                items:
+                  description: KeptVolume is a volume whose claim has gone.
+                  properties:
+                    claim:
+                      description: Claim is NAMESPACE/NAME of its claim.
+                      type: string
+                    name:
+                      description: Name is the PersistentVolume's name.
+                      type: string
+                    reason:
+                      description: Reason says why it doesn't expire.
+                      type: string
+                    size:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: Size is its capacity.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    until:
+                      description: Until is when its disk is destroyed. It is absent
+                        if the volume doesn't expire.
+                      format: date-time
+                      type: string
+                  required:
+                  - claim
+                  - name
+                  - size
+                  type: object
+                maxItems: 50
+                type: array
+                x-kubernetes-list-type: atomic
+              keptCount:
+                description: KeptCount is the number of volumes that are kept now,
+                  without a claim.
+                format: int32
+                type: integer
+              keptSize:
+                anyOf:
+                - type: integer
+                - type: string
+                description: KeptSize is the capacity of those volumes together.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+            type: object
         type: object
     served: true
     storage: true
@@ -1689,15 +2196,8 @@ spec:
                 - Ignore
                 type: string
               hold:
-                default:
-                - group: rbac.authorization.k8s.io
-                  kind: Role
-                - group: rbac.authorization.k8s.io
-                  kind: RoleBinding
-                - group: ""
-                  kind: ServiceAccount
                 description: |-
-                  Hold lists what stays until the dependents have gone. A list replaces the default:
+                  Hold lists what stays until the dependents have gone. With neither this nor HoldNeeded, that is every
                   Role, RoleBinding and ServiceAccount. In a namespace, holding Pods holds NetworkPolicies too.
                 items:
                   description: Hold selects objects that stay until the dependents
@@ -1769,6 +2269,11 @@ spec:
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: atomic
+              holdNeeded:
+                description: |-
+                  HoldNeeded holds what each dependent needs, beside what Hold lists: the operator behind
+                  its finalizer, whatever that operator runs on, and the objects that its spec names.
+                type: boolean
               mode:
                 default: Enforce
                 description: |-
@@ -1781,7 +2286,7 @@ spec:
               namespaceSelector:
                 description: |-
                   NamespaceSelector selects the namespaces, or the Helm releases by their namespace.
-                  kube-system and Belay's own are never held.
+                  Belay's own is never held, and neither is the namespace kube-system.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -2027,8 +2532,7 @@ spec:
                       format: date-time
                       type: string
                     deferred:
-                      description: Deferred is the number of that release's deletes
-                        that are deferred.
+                      description: Deferred is no longer set.
                       format: int32
                       type: integer
                     dependents:
@@ -2131,17 +2635,14 @@ rules:
     resources: ["*"]
     verbs: [get, list, watch]
   - apiGroups: [belay.dev]
-    resources: [ownershippolicies, protectionpolicies, teardownpolicies]
+    resources: [ownershippolicies, protectionpolicies, recoverypolicies, teardownpolicies]
     verbs: [get, list, watch, patch]
   - apiGroups: [belay.dev]
     resources: [ownershippolicies]
     verbs: [update]
   - apiGroups: [belay.dev]
-    resources: [ownershippolicies/status, protectionpolicies/status, teardownpolicies/status]
+    resources: [ownershippolicies/status, protectionpolicies/status, recoverypolicies/status, teardownpolicies/status]
     verbs: [patch]
-  - apiGroups: [belay.dev]
-    resources: [deferreduninstalls]
-    verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch, patch]
@@ -2394,6 +2895,7 @@ spec:
             - --metrics-bind-address=:8443
             - --cert-dir=/etc/belay/tls
             - --certificate=belay
+            - --stuck-after=10m
             - --leader-elect=true
             - --concurrency=16
             - --drain=5s
@@ -2514,10 +3016,31 @@ spec:
       resourceRules:
         - {verbs: [get, list, watch], apiGroups: ["*"], resources: ["*"], clusterScope: true, namespaces: ["*"]}
         - {verbs: [create], apiGroups: [authorization.k8s.io], resources: ["*"], clusterScope: true}
-        - {verbs: [create, patch], apiGroups: [belay.dev], resources: [deferreduninstalls], clusterScope: true}
         - {verbs: [patch], apiGroups: [""], resources: [events], namespaces: ["belay-system"]}
       nonResourceRules:
         - {verbs: [get], nonResourceURLs: ["*"]}
+---
+# Source: belay/templates/prioritylevel.yaml
+# The deletes that Belay makes as Helm's user, who gets this group for them. At that user's
+# own level they would wait for the seats of Helm's requests, which in turn wait for them.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: belay-ahead-of-helm
+  labels:
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/instance: "belay"
+    app.kubernetes.io/version: "v0.0.0-dev"
+spec:
+  priorityLevelConfiguration: {name: workload-high}
+  matchingPrecedence: 850
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: Group
+          group: {name: "belay.dev:ahead-of-helm"}
+      resourceRules:
+        - {verbs: [delete], apiGroups: ["*"], resources: ["*"], clusterScope: true, namespaces: ["*"]}
 ---
 # Source: belay/templates/certificate.yaml
 apiVersion: cert-manager.io/v1
@@ -2564,6 +3087,130 @@ spec:
     limitResponse:
       type: Queue
       queuing: {queues: 64, handSize: 6, queueLengthLimit: 50}
+---
+# Source: belay/templates/guardrails.yaml
+apiVersion: belay.dev/v1alpha1
+kind: ProtectionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "1"
+  labels:
+    app.kubernetes.io/instance: belay
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/version: v0.0.0-dev
+  name: guardrails-operators
+spec:
+  mode: Audit
+  objects:
+  - group: apiextensions.k8s.io
+    kind: CustomResourceDefinition
+    onlyIfUsed: true
+  operators: {}
+  timeout: 10m
+---
+# Source: belay/templates/guardrails.yaml
+apiVersion: belay.dev/v1alpha1
+kind: ProtectionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "1"
+  labels:
+    app.kubernetes.io/instance: belay
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/version: v0.0.0-dev
+  name: guardrails-labelled
+spec:
+  mode: Audit
+  objects:
+  - group: ""
+    kind: Namespace
+    selector:
+      matchLabels:
+        belay.dev/protect: "true"
+  - group: ""
+    kind: PersistentVolume
+    selector:
+      matchLabels:
+        belay.dev/protect: "true"
+  - group: ""
+    kind: PersistentVolumeClaim
+    selector:
+      matchLabels:
+        belay.dev/protect: "true"
+  - group: ""
+    kind: Secret
+    selector:
+      matchLabels:
+        belay.dev/protect: "true"
+  - group: ""
+    kind: ConfigMap
+    selector:
+      matchLabels:
+        belay.dev/protect: "true"
+  - group: ""
+    kind: Service
+    selector:
+      matchLabels:
+        belay.dev/protect: "true"
+  - group: apps
+    kind: Deployment
+    selector:
+      matchLabels:
+        belay.dev/protect: "true"
+  - group: apps
+    kind: StatefulSet
+    selector:
+      matchLabels:
+        belay.dev/protect: "true"
+  - group: apps
+    kind: DaemonSet
+    selector:
+      matchLabels:
+        belay.dev/protect: "true"
+  - group: batch
+    kind: CronJob
+    selector:
+      matchLabels:
+        belay.dev/protect: "true"
+  - group: apiextensions.k8s.io
+    kind: CustomResourceDefinition
+    selector:
+      matchLabels:
+        belay.dev/protect: "true"
+---
+# Source: belay/templates/guardrails.yaml
+apiVersion: belay.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "1"
+  labels:
+    app.kubernetes.io/instance: belay
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/version: v0.0.0-dev
+  name: guardrails-namespaces
+spec:
+  failurePolicy: Ignore
+  holdNeeded: true
+  mode: Audit
+  timeout: 10m
+---
+# Source: belay/templates/guardrails.yaml
+apiVersion: belay.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "1"
+  labels:
+    app.kubernetes.io/instance: belay
+    app.kubernetes.io/name: belay
+    app.kubernetes.io/version: v0.0.0-dev
+  name: guardrails-helm
+spec:
+  holdNeeded: true
+  mode: Audit
+  scope: HelmRelease
+  timeout: 10m
 ---
 # Source: belay/templates/teardownpolicy.yaml
 apiVersion: belay.dev/v1alpha1

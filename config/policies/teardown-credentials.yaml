@@ -9,10 +9,10 @@ metadata:
     app.kubernetes.io/name: belay
     belay.dev/aggregate-to-belay: "true"
 rules:
-  # A collection delete stops at the first held object, so Belay deletes the others.
+  # For a Belay that may not read every kind. It writes nothing for this policy.
   - apiGroups: [""]
     resources: [configmaps, secrets]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch]
 ---
 apiVersion: belay.dev/v1alpha1
 kind: TeardownPolicy

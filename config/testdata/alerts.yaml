@@ -152,18 +152,18 @@ tests:
             exp_annotations:
               summary: The OwnershipPolicy copies has 3 children whose owner vanished unseen.
 
-  - name: failing writes, paused cascades, deferred deletes and protection
+  - name: failing writes, paused cascades, waiting uninstalls and protection
     interval: 1m
     input_series:
       - {series: 'belay_policy_degraded{kind="OwnershipPolicy",policy="copies"}', values: 1+0x90}
       - {series: 'belay_policy_degraded{kind="TeardownPolicy",policy="quiet"}', values: 0x90}
       - {series: 'belay_paused_cascades{policy="copies"}', values: 2+0x90}
-      - {series: belay_oldest_deferral_timestamp_seconds, values: 60+0x90}
+      - {series: belay_oldest_uninstall_wait_timestamp_seconds, values: 60+0x90}
       - {series: 'belay_protection_refusals_total{policy="crds",result="refused"}', values: 0+1x90}
       - {series: 'belay_protection_refusals_total{policy="quiet",result="audited"}', values: 0+1x90}
       - {series: 'belay_unresolved_dependents{policy="projects"}', values: 4+0x90}
     alert_rule_test:
-      - {eval_time: 10m, alertname: BelayUninstallDeferredLong}
+      - {eval_time: 5m, alertname: BelayUninstallWaitsLong}
       - {eval_time: 30m, alertname: BelayProtectionKeepsRefusing}
       - eval_time: 15m
         alertname: BelayPolicyDegraded
@@ -178,11 +178,11 @@ tests:
             exp_annotations:
               summary: The OwnershipPolicy copies has 2 cascades that wait for approval.
       - eval_time: 20m
-        alertname: BelayUninstallDeferredLong
+        alertname: BelayUninstallWaitsLong
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: A Helm uninstall has had deferred deletes for over 15 minutes.
+              summary: A Helm uninstall has waited for its dependents for over 5 minutes.
       - eval_time: 70m
         alertname: BelayProtectionKeepsRefusing
         exp_alerts:
@@ -195,3 +195,18 @@ tests:
           - exp_labels: {severity: info, policy: projects}
             exp_annotations:
               summary: The ProtectionPolicy projects finds no name in 4 dependents.
+
+  - name: each cause of a stuck deletion is named, unless it has passed
+    interval: 1m
+    input_series:
+      - {series: 'belay_stuck_objects{cause="OperatorGone"}', values: 3x20}
+      - {series: 'belay_stuck_objects{cause="NodeDown"}', values: 1x2 0x17}
+      - {series: 'belay_stuck_objects{cause="Unknown"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: BelayStuckDeletion}
+      - eval_time: 10m
+        alertname: BelayStuckDeletion
+        exp_alerts:
+          - exp_labels: {severity: warning, cause: OperatorGone}
+            exp_annotations:
+              summary: The deletion of 3 objects is stuck, with the cause OperatorGone.

@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"belay.dev/belay/config/crd"
+	"belay.dev/belay/policy/teardown"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 type fieldSchema = apiextensionsv1.JSONSchemaProps
@@ -38,9 +40,24 @@ func TestReleasedCRDsKeepTheirNamesFieldsAndDefaults(t *testing.T) {
 		for _, version := range was.Versions {
 			var served apiextensionsv1.CustomResourceDefinitionVersion
 			g.Expect(is.Versions).To(ContainElement(And(HaveField("Name", version.Name), HaveField("Served", true)), &served), name)
-			g.Expect(breaks(was.Names.Kind, version.Schema.OpenAPIV3Schema, served.Schema.OpenAPIV3Schema)).To(BeEmpty())
+			g.Expect(breaks(was.Names.Kind, version.Schema.OpenAPIV3Schema, served.Schema.OpenAPIV3Schema)).To(ConsistOf(defaultedInCode[was.Names.Kind]))
 		}
 	}
+}
+
+// defaultedInCode lists, by kind, the defaults that have moved from the schema into Belay. Each has a test that it is unchanged.
+var defaultedInCode = map[string][]string{
+	// A schema can't make one field's default depend on another, and this one depends on holdNeeded.
+	"TeardownPolicy": {"TeardownPolicy.spec.hold has another default"},
+}
+
+func TestAPolicyWithoutHoldStillHoldsTheReleasedDefault(t *testing.T) {
+	g := NewWithT(t)
+	released := definition(t, os.DirFS("testdata"), "belay.dev_teardownpolicies.yaml").Spec.Versions[0].Schema.OpenAPIV3Schema
+	var bare, defaulted v1alpha1.TeardownPolicy
+	g.Expect(yaml.Unmarshal(released.Properties["spec"].Properties["hold"].Default.Raw, &defaulted.Spec.Hold)).To(Succeed())
+
+	g.Expect(teardown.Compile(&bare).HeldKinds()).To(And(HaveLen(3), Equal(teardown.Compile(&defaulted).HeldKinds())))
 }
 
 func TestEachKindOfBreakIsFound(t *testing.T) {

@@ -1,7 +1,3 @@
-// Package compat keeps the promise of docs/compatibility.md. It has only tests.
-//
-// released_test.go uses every exported name, field and method of the release, so
-// it stops compiling when one of them goes or changes. Compiling is the test
-// because tools that compare APIs take a type that moved behind an alias for a
-// break. testdata has the release's CRDs. `make released` writes both.
+// Package compat checks that no CRD has lost a field or changed a default since the last release.
+// It has only tests. testdata has the release's CRDs, which `make released` copies there.
 package compat

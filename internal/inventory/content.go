@@ -5,12 +5,11 @@ import (
 	"fmt"
 
 	"golang.org/x/sync/singleflight"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/lru"
 
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // Enough for a thousand children to share one read of their owner, and at most some tens of megabytes.
@@ -24,8 +23,8 @@ type contents struct {
 
 func newContents() contents { return contents{lru.New(cachedContents), &singleflight.Group{}} }
 
-// Content implements policy.Cluster.
-func (v *View) Content(o *policy.Object) (policy.Content, error) {
+// Content implements object.Cluster.
+func (v *View) Content(o *object.Object) (object.Content, error) {
 	c := v.inv.contents
 	var last *unstructured.Unstructured
 	if cached, ok := c.recent.Get(o.UID); ok {
@@ -48,14 +47,14 @@ func (v *View) Content(o *policy.Object) (policy.Content, error) {
 }
 
 // whole reads an object, or returns nil if it is gone.
-func (v *View) whole(o *policy.Object) (*unstructured.Unstructured, error) {
+func (v *View) whole(o *object.Object) (*unstructured.Unstructured, error) {
 	served, err := v.Served(o.Kind)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(v.ctx, kube.RequestTimeout)
 	defer cancel()
-	whole, err := v.inv.api.Dynamic.Resource(served.Resource).Namespace(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+	whole, err := v.inv.api.GetWhole(ctx, served.Resource, o.Namespace, o.Name)
 	switch {
 	case kube.Gone(err, o.Ref):
 		return nil, nil

@@ -20,6 +20,7 @@ import (
 
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 const (
@@ -41,21 +42,26 @@ type Follower struct {
 	redefined atomic.Int64
 	ready     atomic.Bool
 
-	kinds      policy.Kinds
+	kinds      object.Kinds
 	failed     map[string]error
 	discovered time.Time
 	signature  string
+	// parents has when each kind was last seen above an owner.
+	parents map[schema.GroupKind]time.Time
 }
 
 // Follow prepares to run the inventory on the policies in a cache.
 func (inv *Inventory) Follow(ctx context.Context, policies cache.Cache) (*Follower, error) {
-	f := &Follower{inv: inv, policies: policies, wake: make(chan struct{}, 1)}
-	inv.Listen(Listener{Changed: func(old, now *policy.Object, _ []policy.Mark) {
-		if old != nil && old.Kind == policy.KindDefinition || now != nil && now.Kind == policy.KindDefinition {
+	f := &Follower{inv: inv, policies: policies, wake: make(chan struct{}, 1), parents: map[schema.GroupKind]time.Time{}}
+	inv.Listen(Listener{Changed: func(old, now *object.Object, _ []object.Mark) {
+		if old != nil && old.Kind == object.KindDefinition || now != nil && now.Kind == object.KindDefinition {
 			f.redefined.Store(time.Now().UnixNano())
 			f.poke()
 		}
-	}})
+		if now != nil && inv.hasNewParentKind(now) {
+			f.poke()
+		}
+	}, Reset: f.poke})
 	return f, OnChange(ctx, policies, f.poke, f.poke, policykind.Objects()...)
 }
 
@@ -135,6 +141,7 @@ func (f *Follower) refresh(ctx context.Context) (time.Duration, error) {
 		return retryEvery, err
 	}
 	in.Kinds, in.Namespace, in.Previous = f.kinds, f.inv.namespace, f.inv.Set()
+	in.Parents = f.parentKinds()
 	set := policy.Compile(in)
 	interval := f.discoveryInterval(set)
 	if time.Since(f.discovered) >= interval {
@@ -202,7 +209,14 @@ func signature(in policy.Input, set *policy.Set, failed map[string]error) string
 		lines = append(lines, fmt.Sprint(p.UID, p.Status.StampedKinds))
 	}
 	for _, p := range in.Protection {
-		lines = append(lines, fmt.Sprint(p.UID, p.Status.OwnerKinds))
+		lines = append(lines, fmt.Sprint(p.UID, p.Status.OwnerKinds, p.Status.SelectedKinds))
+		if p.Status.Operators != nil {
+			lines = append(lines, fmt.Sprint(p.UID, p.Status.Operators.Namespaces))
+		}
+	}
+	lines = append(lines, fmt.Sprint(in.Parents), fmt.Sprint(set.Teardown.NeededKinds()))
+	for _, p := range in.Recovery {
+		lines = append(lines, fmt.Sprint(p.UID, p.Finalizers))
 	}
 	for _, kind := range relevantKinds(set) {
 		lines = append(lines, fmt.Sprint(kind, in.Kinds[kind], failed[kind.Group] == nil))
@@ -275,7 +289,7 @@ func (inv *Inventory) feed(ctx context.Context, s *store, next *feed) {
 }
 
 // dropStores stops the watches of kinds that are no longer served, or have long been unwanted.
-func (inv *Inventory) dropStores(watched map[schema.GroupKind]policy.Keys) (changes []change) {
+func (inv *Inventory) dropStores(watched map[schema.GroupKind]object.Keys) (changes []change) {
 	for kind, s := range inv.stores {
 		if _, wanted := watched[kind]; wanted {
 			s.unwanted = time.Time{}

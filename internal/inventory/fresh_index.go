@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -15,27 +15,27 @@ import (
 // that depends on that object it asks the API server, since a child that was created a moment ago counts too.
 type FreshIndex struct {
 	*View
-	Updated *policy.Object
+	Updated *object.Object
 	// Err is the first failure to ask.
 	Err error
 }
 
-// Children implements policy.Index.
-func (f *FreshIndex) Children(owner *policy.Object) []*policy.Object {
+// Children implements ownership.Index.
+func (f *FreshIndex) Children(owner *object.Object) []*object.Object {
 	children := f.View.Children(owner)
 	if len(children) > 0 || owner.UID != f.Updated.UID {
 		return children
 	}
 	bound := metav1.ListOptions{LabelSelector: v1alpha1.LabelOwnerPrefix + string(owner.UID)}
 	asked := map[schema.GroupKind]bool{}
-	for _, p := range f.Set.AsOwner(owner.Kind) {
+	for _, p := range f.Set.Ownership.AsOwner(owner.Kind) {
 		for _, kind := range p.ChildKinds {
 			if asked[kind] || p.Audit() || f.Problem(kind) != nil {
 				continue
 			}
 			asked[kind] = true
 			_, err := f.inv.api.Each(f.ctx, f.Set.Kinds()[kind].Resource, "", bound, func(m *metav1.ObjectMeta) {
-				children = append(children, policy.NewObject(kind, m))
+				children = append(children, object.NewObject(kind, m))
 			})
 			f.Err = cmp.Or(f.Err, err)
 		}
@@ -43,10 +43,10 @@ func (f *FreshIndex) Children(owner *policy.Object) []*policy.Object {
 	return children
 }
 
-// InNamespace implements policy.Index.
-func (f *FreshIndex) InNamespace(name string) []*policy.Object {
+// InNamespace implements ownership.Index.
+func (f *FreshIndex) InNamespace(name string) []*object.Object {
 	cached := f.View.InNamespace(name)
-	if f.Updated.Ref != (policy.Ref{Kind: policy.KindNamespace, Name: name}) || slices.ContainsFunc(cached, f.Set.Concerns) {
+	if f.Updated.Ref != (object.Ref{Kind: object.KindNamespace, Name: name}) || slices.ContainsFunc(cached, f.Set.Ownership.Concerns) {
 		return cached
 	}
 	inside, err := f.Live().Inside(f.Updated)

@@ -2,17 +2,16 @@ package inventory
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"sync"
+	"strconv"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 
-	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/graph"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/teardown"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -22,146 +21,182 @@ const (
 	FirstPass = 5 * time.Second
 	// A replica reuses a survey that it made for a review for this long.
 	verdictMemory = 15 * time.Second
+	// One list of a kind serves the reviews of one collection delete.
+	siblingMemory = time.Second
+	// needsBudget bounds the reads that tell what one namespace's dependents need.
+	needsBudget = 20 * time.Second
 )
 
 // verdicts remembers where each held namespace stands, for the answers of the hold webhook.
 type verdicts struct {
-	recent, lockouts *cache.Expiring
+	recent, lockouts, siblings *cache.Expiring
 	// surveying admits one survey for a review at a time.
 	surveying chan struct{}
 }
 
 func newVerdicts() verdicts {
-	return verdicts{recent: cache.NewExpiring(), lockouts: cache.NewExpiring(), surveying: make(chan struct{}, 1)}
+	return verdicts{recent: cache.NewExpiring(), lockouts: cache.NewExpiring(), siblings: cache.NewExpiring(), surveying: make(chan struct{}, 1)}
 }
 
-// HoldState says where a namespace's hold stands.
-type HoldState struct {
-	// Over says that a complete survey found nothing left to wait for.
-	Over bool
-	// Explanation names what is awaited, the deadline and the override.
-	Explanation string
-
-	teardown policy.Teardown
+// verdictKey has the leader's count of what is held back, so that every replica looks again when that changes.
+type verdictKey struct {
+	namespace types.UID
+	heldBack  string
 }
 
-// RememberVerdict notes, for some time, what a survey of a namespace has found.
-func (inv *Inventory) RememberVerdict(t policy.Teardown, v policy.Verdict, lasting time.Duration) {
-	inv.verdicts.recent.Set(t.Namespace.UID, HoldState{Over: v.Release, Explanation: t.Explain(v.Wait), teardown: t}, lasting)
+func keyOf(t teardown.Teardown) verdictKey {
+	return verdictKey{t.Namespace.UID, t.Namespace.Annotations[v1alpha1.AnnotationHeldBack]}
 }
 
-// HoldState says where a hold stands, as far as can be found out before the context ends.
+type rememberedVerdict struct {
+	teardown.Verdict
+	teardown teardown.Teardown
+	// early says that the survey came before the first pass.
+	early bool
+}
+
+// HeldBackCount is the value that a verdict gives the namespace's annotation.
+func HeldBackCount(v teardown.Verdict) string { return strconv.Itoa(len(v.HeldBack())) }
+
+// RememberVerdict notes, for some time, what the leader's survey of a namespace has found.
+func (inv *Inventory) RememberVerdict(t teardown.Teardown, v teardown.Verdict, lasting time.Duration) {
+	for _, key := range []verdictKey{keyOf(t), {t.Namespace.UID, HeldBackCount(v)}} {
+		inv.verdicts.recent.Set(key, rememberedVerdict{Verdict: v, teardown: t}, lasting)
+	}
+}
+
+func (inv *Inventory) recallVerdict(t teardown.Teardown) (rememberedVerdict, bool) {
+	value, _ := inv.verdicts.recent.Get(keyOf(t))
+	remembered, ok := value.(rememberedVerdict)
+	return remembered, ok && remembered.teardown.SamePolicies(t)
+}
+
+// Held says whether an object is held in its terminating namespace, and gives the text for that.
+// If that can't be found out before the view's context ends, it is held: a refusal costs only a retry.
 //
-// A replica that doesn't lead goes by the policies' status. If that doesn't list the namespace it
-// makes a survey of its own, so that the hold ends even where the leader can't label the namespace.
-func (inv *Inventory) HoldState(ctx context.Context, t policy.Teardown) HoldState {
-	remembered := func() (HoldState, bool) {
-		value, _ := inv.verdicts.recent.Get(t.Namespace.UID)
-		if state, ok := value.(HoldState); ok && SamePolicies(state.teardown.Policies, t.Policies) {
-			return state, true
+// A replica that doesn't lead goes by the policies' status where that is enough. Otherwise it makes
+// a survey of its own, so the hold also ends where the leader can't label the namespace.
+func (v *View) Held(t teardown.Teardown, o *object.Object) (explanation string, held bool) {
+	if !t.Holding() || !t.MayHold(o) || time.Now().After(t.End()) {
+		return "", false
+	}
+	verdict, known := v.inv.recallVerdict(t)
+	if !known {
+		if reported := t.Reported(o.Kind); reported != "" && time.Now().Before(t.Deadline()) {
+			return reported, true
 		}
-		return HoldState{Explanation: t.Explain(policy.Wait{})}, false
+		v.awaitSurvey(t)
+		verdict, known = v.inv.recallVerdict(t)
 	}
-	state, ok := remembered()
-	if ok {
-		return state
+	why := verdict.Holds(o, time.Now())
+	unconfirmed := !known || (verdict.early && t.Lists(o))
+	return t.Explain(why.Wait()), len(why.Reasons) > 0 || unconfirmed
+}
+
+// Skips says whether a collection delete should pass over a held object, rather than be refused.
+func (v *View) Skips(t teardown.Teardown, o *object.Object) bool {
+	verdict, known := v.inv.recallVerdict(t)
+	if !known {
+		// Passing over a Pod keeps the namespace controller from going on to the other kinds.
+		return o.Kind == object.KindPod
 	}
-	if reported := t.Reported(); reported != "" {
-		return HoldState{Explanation: reported}
+	if verdict.HoldsAll(o.Kind) {
+		return false
 	}
+	others, err := v.siblings(t.Namespace, o.Kind)
+	if err != nil {
+		// A Pod that is passed over for good would stop the whole deletion.
+		return o.Kind != object.KindPod
+	}
+	return verdict.Skips(o, others, time.Now())
+}
+
+func (v *View) siblings(namespace *object.Object, kind schema.GroupKind) ([]*object.Object, error) {
+	key := object.Mark{Ref: object.Ref{Kind: kind}, UID: namespace.UID}
+	if listed, ok := v.inv.verdicts.siblings.Get(key); ok {
+		return listed.([]*object.Object), nil
+	}
+	objects, err := v.liveWorld().List(kind, namespace.Name)
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range objects {
+		o.Annotations = nil
+	}
+	v.inv.verdicts.siblings.Set(key, objects, siblingMemory)
+	return objects, nil
+}
+
+// awaitSurvey has a verdict made. One that comes too late for this review serves the next.
+func (v *View) awaitSurvey(t teardown.Teardown) {
 	select {
-	case inv.verdicts.surveying <- struct{}{}:
-	case <-ctx.Done():
-		return state
+	case v.inv.verdicts.surveying <- struct{}{}:
+	case <-v.ctx.Done():
+		return
 	}
 	done := make(chan struct{})
 	go func() {
-		defer func() { <-inv.verdicts.surveying; close(done) }()
-		if _, ok := remembered(); !ok {
-			// The next review can use an answer that comes too late for this one.
-			inv.surveyForReview(context.WithoutCancel(ctx), t)
+		defer func() { <-v.inv.verdicts.surveying; close(done) }()
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(v.ctx), time.Minute)
+		defer cancel()
+		if _, known := v.inv.recallVerdict(t); !known {
+			v.WithContext(ctx).surveyForReview(t)
 		}
 	}()
 	select {
 	case <-done:
-	case <-ctx.Done():
+	case <-v.ctx.Done():
 	}
-	state, _ = remembered()
-	return state
 }
 
-func (inv *Inventory) surveyForReview(ctx context.Context, t policy.Teardown) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
+func (v *View) surveyForReview(t teardown.Teardown) {
 	began := time.Now()
-	surveys, _, err := inv.Survey(ctx, []SurveyRequest{{Teardown: t}}, began)
+	surveys, kinds, err := v.inv.Survey(v.ctx, []SurveyRequest{{Teardown: t}})
 	if err != nil {
 		return
 	}
-	verdict, lasting := t.Judge(surveys[0], time.Now()), verdictMemory
-	if firstPass := t.Namespace.Deleted.Add(FirstPass); began.Before(firstPass) {
-		verdict.Release, lasting = false, time.Until(firstPass)
-	} else if verdict.Release {
+	survey := v.Examine(t, surveys[0], kinds, began)
+	remembered, lasting := rememberedVerdict{Verdict: t.Judge(survey, time.Now()), teardown: t}, verdictMemory
+	switch firstPass := t.Namespace.Deleted.Add(FirstPass); {
+	case began.Before(firstPass):
+		remembered.early, lasting = true, max(time.Until(firstPass), siblingMemory)
+	case remembered.Unknown != nil:
+		lasting = FirstPass
+	case remembered.Release:
 		// The namespace controller may come back only after a minute.
-		lasting = time.Until(t.Deadline())
+		lasting = max(time.Until(t.End()), verdictMemory)
 	}
-	inv.RememberVerdict(t, verdict, lasting)
+	v.inv.verdicts.recent.Set(keyOf(t), remembered, lasting)
 }
 
-// SamePolicies says whether two lists have the same versions of the same policies.
-func SamePolicies(a, b []*policy.TeardownPolicy) bool {
-	return slices.EqualFunc(a, b, func(x, y *policy.TeardownPolicy) bool { return x.UID == y.UID && x.Generation == y.Generation })
+// Examine adds to a survey, by live reads, all else that a verdict rests on.
+// It keeps the needs that the survey has, unless they were not found in full.
+func (v *View) Examine(t teardown.Teardown, survey teardown.Survey, kinds object.Kinds, now time.Time) teardown.Survey {
+	ctx, cancel := context.WithTimeout(v.ctx, needsBudget)
+	defer cancel()
+	bounded := v.WithContext(ctx)
+	if survey.Needs == nil || survey.Needs.Err != nil {
+		survey.Needs = t.FindNeeds(ctx, survey.Objects, bounded.Graph(now))
+	}
+	survey.Protected = t.FindProtected(survey.Objects, bounded.liveWorld(), now)
+	v.inv.findLockedOut(v.ctx, t, &survey, kinds, now)
+	return survey
 }
 
-// LiveTeardowns confirms teardowns with the API server. It reads the policies once, when it
-// is first asked, so it serves only for surveys that were made before it, and only briefly.
-type LiveTeardowns struct {
-	view *View
-	// Policies returns the TeardownPolicies that the API server has.
-	Policies func() (*policy.Set, error)
-}
-
-// LiveTeardowns returns a reader of the policies that the API server has now.
-func (v *View) LiveTeardowns() *LiveTeardowns {
-	return &LiveTeardowns{view: v, Policies: sync.OnceValues(func() (*policy.Set, error) {
-		ctx, cancel := context.WithTimeout(v.ctx, kube.RequestTimeout)
-		defer cancel()
-		var stored v1alpha1.TeardownPolicyList
-		list, err := v.inv.api.Dynamic.Resource(v1alpha1.GroupVersion.WithResource("teardownpolicies")).List(ctx, metav1.ListOptions{})
-		if err == nil {
-			err = runtime.DefaultUnstructuredConverter.FromUnstructured(list.UnstructuredContent(), &stored)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("confirming the policies: %w", err)
-		}
-		return policy.Compile(policy.Input{Teardown: stored.Items, Namespace: v.inv.namespace}), nil
-	})}
-}
-
-// ConfirmedHold shows that a namespace was still held, under the same policies, after it was
-// surveyed. Only Confirm makes one, and the writer asks for it.
-type ConfirmedHold struct{ teardown policy.Teardown }
-
-// Teardown has the namespace as the API server gave it.
-func (c *ConfirmedHold) Teardown() policy.Teardown { return c.teardown }
-
-// Confirm checks a teardown that came from the cache. It returns nil if the namespace is no
-// longer held, and ErrPoliciesChanged if other policies hold it.
-func (l *LiveTeardowns) Confirm(t policy.Teardown) (*ConfirmedHold, error) {
-	// Read after the survey, this shows that the objects were in this namespace and not in a successor.
-	namespace, err := l.view.Live().Read(policy.Mark{Ref: t.Namespace.Ref})
-	if err != nil || namespace == nil || namespace.UID != t.Namespace.UID {
-		return nil, err
+// ForecastHold says what a namespace with those contents holds, why and for which dependents. For
+// a namespace whose deletion has not begun, it says what would be held if that began now.
+func (v *View) ForecastHold(namespace *object.Object, contents teardown.Survey, operators graph.Operators, now time.Time) teardown.Verdict {
+	supposed := *namespace
+	if !supposed.Terminating() {
+		supposed.Deleted = now
 	}
-	set, err := l.Policies()
-	if err != nil {
-		return nil, err
+	t := v.Set.Teardown.ForNamespace(&supposed)
+	if !t.Holding() && namespace.Terminating() {
+		return teardown.Verdict{Release: true}
 	}
-	switch live := set.Teardown(namespace); {
-	case !SamePolicies(live.Policies, t.Policies):
-		return nil, ErrPoliciesChanged
-	case live.Holding():
-		return &ConfirmedHold{live}, nil
-	}
-	return nil, nil
+	g := v.ForecastGraph(now)
+	g.Operators = operators
+	contents.Needs = t.FindNeeds(v.ctx, contents.Objects, g)
+	contents.Protected = t.FindProtected(contents.Objects, supposing{cachedWorld{v.liveWorld()}, &supposed}, now)
+	return t.Judge(contents, now)
 }

@@ -3,7 +3,7 @@
 // deletions that it saw.
 //
 // The service runs an [Inventory] on watches; the CLI fills one once, with [Load].
-// Either way it is read through a [View], which is a policy.Cluster: the one from
+// Either way it is read through a [View], which is a object.Cluster: the one from
 // [Inventory.Forecast] answers from memory, and its [View.Live] asks the API server.
 package inventory
 
@@ -17,47 +17,63 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"belay.dev/belay/internal/kube"
+	"belay.dev/belay/internal/operator"
+	"belay.dev/belay/internal/timers"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // Inventory is safe for concurrent use.
 type Inventory struct {
+	// Timers may be replaced before the inventory runs. The controllers and webhooks read theirs here too.
+	Timers timers.Timers
+	// Operators is set before the inventory runs or is asked. Observer is nil in a command.
+	Operators *operator.Directory
+	Observer  *operator.Observer
+
 	api       *kube.Client
 	namespace string
 	contents  contents
 	verdicts  verdicts
 	started   chan struct{}
 
-	policyLists     batchedRead[struct{}, []*policy.Object]
-	definitionReads batchedRead[policy.Ref, *policy.Object]
+	policyLists      batchedRead[struct{}, []*object.Object]
+	wholePolicyLists batchedRead[struct{}, policy.Input]
+	definitionReads  batchedRead[object.Ref, *object.Object]
+	liveLists        batchedRead[listOf, []*object.Object]
+	discoveries      batchedRead[struct{}, object.Kinds]
+	labelSearches    labelSearches
 
 	nativeSearches   singleflight.Group
 	nativeDependents *cache.Expiring
 	// fields has what protection has read from objects' bodies, and unwatched what it has read for a status alone.
-	fields, unwatched *cache.Expiring
-	fieldLists        singleflight.Group
+	// specs has the same as fields, for the graph.
+	fields, specs, unwatched *cache.Expiring
+	fieldLists               singleflight.Group
 
 	mu  sync.RWMutex
 	set *policy.Set
 	// undiscovered has the API groups that didn't answer, whose kinds are unknown rather than not served.
 	undiscovered map[string]error
 	// resources has the plural name of each kind that was ever watched, and defined that of each CRD ever seen.
-	resources  map[schema.GroupKind]string
-	defined    map[string]bool
-	stores     map[schema.GroupKind]*store
-	children   map[ownerKey]map[*entry]struct{}
+	resources map[schema.GroupKind]string
+	defined   map[string]bool
+	stores    map[schema.GroupKind]*store
+	children  map[ownerKey]map[*entry]struct{}
+	// dependents indexes, by the UIDs in their ownerReferences, the objects of the kinds that may have children below them.
+	dependents map[types.UID]map[*entry]struct{}
 	tombstones tombstones
 	listeners  []Listener
 }
 
 // ownerKey is an owner's name, or its UID alone.
-type ownerKey = unique.Handle[policy.Mark]
+type ownerKey = unique.Handle[object.Mark]
 
 // Listener hears of changes. Its functions must not block.
 type Listener struct {
 	// Changed gets an object's previous and present state, either of which may be
 	// nil, and the owners that either names.
-	Changed func(old, now *policy.Object, owners []policy.Mark)
+	Changed func(old, now *object.Object, owners []object.Mark)
 	// Reset is called when the policies have changed, or a kind has become readable or unreadable.
 	Reset func()
 }
@@ -65,13 +81,14 @@ type Listener struct {
 // New returns an empty inventory. Namespace is Belay's own, if it has one.
 func New(api *kube.Client, namespace string) *Inventory {
 	return &Inventory{
-		api: api, namespace: namespace, started: make(chan struct{}),
-		nativeDependents: cache.NewExpiring(), fields: cache.NewExpiring(), unwatched: cache.NewExpiring(),
+		Timers: timers.Default(), api: api, namespace: namespace, started: make(chan struct{}),
+		nativeDependents: cache.NewExpiring(), fields: cache.NewExpiring(), specs: cache.NewExpiring(), unwatched: cache.NewExpiring(),
 		contents: newContents(), verdicts: newVerdicts(), tombstones: newTombstones(),
-		resources: map[schema.GroupKind]string{},
-		defined:   map[string]bool{},
-		stores:    map[schema.GroupKind]*store{},
-		children:  map[ownerKey]map[*entry]struct{}{},
+		resources:  map[schema.GroupKind]string{},
+		defined:    map[string]bool{},
+		stores:     map[schema.GroupKind]*store{},
+		children:   map[ownerKey]map[*entry]struct{}{},
+		dependents: map[types.UID]map[*entry]struct{}{},
 	}
 }
 
@@ -95,8 +112,8 @@ func (inv *Inventory) Set() *policy.Set {
 }
 
 type change struct {
-	old, now *policy.Object
-	owners   []policy.Mark
+	old, now *object.Object
+	owners   []object.Mark
 }
 
 func (inv *Inventory) announce(changes ...change) {
@@ -117,14 +134,15 @@ func (inv *Inventory) announceReset() {
 	}
 }
 
-func nameKey(ref policy.Ref) ownerKey { return unique.Make(policy.Mark{Ref: ref}) }
+func nameKey(ref object.Ref) ownerKey { return unique.Make(object.Mark{Ref: ref}) }
 
 func uidKey(kind schema.GroupKind, uid types.UID) ownerKey {
-	return unique.Make(policy.Mark{Ref: policy.Ref{Kind: kind}, UID: uid})
+	return unique.Make(object.Mark{Ref: object.Ref{Kind: kind}, UID: uid})
 }
 
 func (inv *Inventory) index(e *entry) {
-	for _, mark := range inv.set.Marks(e.object) {
+	inv.indexDependent(e)
+	for _, mark := range inv.set.Ownership.Marks(e.object) {
 		var key ownerKey
 		if mark.UID != "" && mark.Namespace == "" {
 			key = uidKey(mark.Kind, mark.UID)
@@ -143,6 +161,7 @@ func (inv *Inventory) index(e *entry) {
 }
 
 func (inv *Inventory) unindex(e *entry) {
+	inv.unindexDependent(e)
 	for _, key := range e.owners {
 		if delete(inv.children[key], e); len(inv.children[key]) == 0 {
 			delete(inv.children, key)
@@ -151,6 +170,6 @@ func (inv *Inventory) unindex(e *entry) {
 	e.owners = nil
 }
 
-func (inv *Inventory) hasChildren(owner *policy.Object) bool {
+func (inv *Inventory) hasChildren(owner *object.Object) bool {
 	return len(inv.children[nameKey(owner.Ref)])+len(inv.children[uidKey(owner.Kind, owner.UID)]) > 0
 }

@@ -7,6 +7,7 @@ import (
 
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // Load fills an inventory once, with no watches. It discovers the kinds unless the
@@ -24,6 +25,8 @@ func Load(ctx context.Context, api *kube.Client, in policy.Input) (*Inventory, e
 	var mirrors []*mirror
 	for kind, keys := range inv.set.Watched() {
 		if served, ok := in.Kinds[kind]; ok {
+			// A command shows all that goes with a delete, protected or not.
+			keys.OnlyWith = object.KeySet{}
 			s := newStore(kind)
 			s.feed, inv.stores[kind] = &feed{resource: served.Resource, keys: keys}, s
 			mirrors = append(mirrors, &mirror{inv: inv, store: s, feed: s.feed, labels: labelSets{}, once: true})

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // The owners in one namespace that stall together share a search for this long.
@@ -17,7 +17,7 @@ const nativeMemory = 10 * time.Second
 
 // NativeDependents lists the objects that the garbage collector will delete once an owner has gone.
 // Kubernetes has no index of them, so this lists every kind. One that can't be listed is passed over.
-func (v *View) NativeDependents(owner *policy.Object) []types.UID {
+func (v *View) NativeDependents(owner *object.Object) []types.UID {
 	found, _, _ := v.inv.nativeSearches.Do(owner.Namespace, func() (any, error) {
 		found, ok := v.inv.nativeDependents.Get(owner.Namespace)
 		if !ok {
@@ -37,7 +37,7 @@ func (v *View) searchNative(namespace string) map[types.UID][]types.UID {
 	found := map[types.UID][]types.UID{}
 	visit := func(m *metav1.ObjectMeta) {
 		for _, ref := range m.OwnerReferences {
-			if m.DeletionTimestamp == nil && len(v.Set.AsOwner(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())) > 0 {
+			if m.DeletionTimestamp == nil && len(v.Set.Ownership.AsOwner(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())) > 0 {
 				mu.Lock()
 				found[ref.UID] = append(found[ref.UID], m.UID)
 				mu.Unlock()

@@ -13,14 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // ErrSyncing says that a kind's first list, or one for newly needed keys, has not finished.
 var ErrSyncing = errors.New("its objects are still being listed")
 
 type entry struct {
-	object *policy.Object
+	object *object.Object
 	owners []ownerKey
 	// outdated is set while the object is known to lag behind the API server.
 	outdated *outdated
@@ -48,7 +48,7 @@ type store struct {
 // feed is one list and watch, with the keys that it keeps.
 type feed struct {
 	resource schema.GroupVersionResource
-	keys     policy.Keys
+	keys     object.Keys
 	stop     context.CancelFunc
 }
 
@@ -56,7 +56,7 @@ func newStore(kind schema.GroupKind) *store {
 	return &store{kind: kind, objects: map[string]map[string]*entry{}, byUID: map[types.UID]*entry{}, err: ErrSyncing}
 }
 
-func (s *store) find(mark policy.Mark) *entry {
+func (s *store) find(mark object.Mark) *entry {
 	if mark.UID != "" {
 		return s.byUID[mark.UID]
 	}
@@ -64,8 +64,8 @@ func (s *store) find(mark policy.Mark) *entry {
 }
 
 // trim drops from an object what no decision reads.
-func trim(kind schema.GroupKind, m *metav1.ObjectMeta, keys policy.Keys) *policy.Object {
-	o := policy.NewObject(kind, m)
+func trim(kind schema.GroupKind, m *metav1.ObjectMeta, keys object.Keys) *object.Object {
+	o := object.NewObject(kind, m)
 	o.Namespace = intern(o.Namespace)
 	o.Labels, o.Annotations = only(o.Labels, keys.Label), only(o.Annotations, keys.Annotation)
 	for i, finalizer := range o.Finalizers {
@@ -90,7 +90,7 @@ func only(all map[string]string, wanted func(string) bool) map[string]string {
 func intern(text string) string { return unique.Make(text).Value() }
 
 // put stores an object. It first removes a predecessor whose deletion went unseen.
-func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
+func (inv *Inventory) put(s *store, o *object.Object) (changes []change) {
 	e := s.objects[o.Namespace][o.Name]
 	if e != nil && e.object.UID != o.UID {
 		changes, e = append(changes, inv.remove(s, e, nil)), nil
@@ -117,7 +117,7 @@ func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
 	}
 	e.object, s.objects[o.Namespace][o.Name], s.byUID[o.UID] = o, e, e
 	inv.index(e)
-	if s.kind == policy.KindDefinition {
+	if s.kind == object.KindDefinition {
 		inv.defined[o.Name] = true
 	}
 	c.owners = marksOf(e.owners, c.owners)
@@ -125,7 +125,7 @@ func (inv *Inventory) put(s *store, o *policy.Object) (changes []change) {
 }
 
 // remember carries over to an object what only its earlier versions showed.
-func remember(o, earlier *policy.Object) {
+func remember(o, earlier *object.Object) {
 	// The collector removes the orphan finalizer within moments.
 	o.Orphaning, o.FirstVersion = o.Orphaning || earlier.Orphaning, earlier.FirstVersion
 	if earlier.Terminating() {
@@ -134,12 +134,12 @@ func remember(o, earlier *policy.Object) {
 }
 
 // sameMarks says whether two versions of an object are sure to name the same owners.
-func sameMarks(a, b *policy.Object) bool {
+func sameMarks(a, b *object.Object) bool {
 	return len(a.OwnerReferences)+len(b.OwnerReferences) == 0 && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
 }
 
 // remove drops an object. Last is its state in the DELETE event, or nil if there was none.
-func (inv *Inventory) remove(s *store, e *entry, last *policy.Object) change {
+func (inv *Inventory) remove(s *store, e *entry, last *object.Object) change {
 	c := change{old: e.object, owners: marksOf(e.owners, nil)}
 	inv.unindex(e)
 	if delete(s.objects[e.object.Namespace], e.object.Name); len(s.objects[e.object.Namespace]) == 0 {
@@ -151,8 +151,8 @@ func (inv *Inventory) remove(s *store, e *entry, last *policy.Object) change {
 	} else if e.object.Terminating() {
 		last = e.object
 	}
-	if last != nil && len(inv.set.AsOwner(s.kind)) > 0 {
-		tombstone := &policy.Departure{Object: last, At: time.Now()}
+	if last != nil && len(inv.set.Ownership.AsOwner(s.kind)) > 0 {
+		tombstone := &object.Tombstone{Object: last, At: time.Now()}
 		if definition := inv.cachedDefinition(s.kind); definition != nil {
 			tombstone.Definition = definition.UID
 		}
@@ -162,7 +162,7 @@ func (inv *Inventory) remove(s *store, e *entry, last *policy.Object) change {
 }
 
 // replace makes the store hold exactly the listed objects.
-func (inv *Inventory) replace(s *store, objects []*policy.Object) []change {
+func (inv *Inventory) replace(s *store, objects []*object.Object) []change {
 	var changes []change
 	listed := make(map[types.UID]bool, len(objects))
 	for _, o := range objects {
@@ -180,15 +180,15 @@ func (inv *Inventory) replace(s *store, objects []*policy.Object) []change {
 	return changes
 }
 
-func marksOf(keys []ownerKey, marks []policy.Mark) []policy.Mark {
+func marksOf(keys []ownerKey, marks []object.Mark) []object.Mark {
 	for _, key := range keys {
 		marks = append(marks, key.Value())
 	}
 	return marks
 }
 
-func (inv *Inventory) cachedDefinition(kind schema.GroupKind) *policy.Object {
-	if s := inv.stores[policy.KindDefinition]; s != nil {
+func (inv *Inventory) cachedDefinition(kind schema.GroupKind) *object.Object {
+	if s := inv.stores[object.KindDefinition]; s != nil {
 		if e := s.objects[""][inv.definitionName(kind)]; e != nil {
 			return e.object
 		}
@@ -198,7 +198,7 @@ func (inv *Inventory) cachedDefinition(kind schema.GroupKind) *policy.Object {
 
 // Outdate notes that an object has moved past these versions, so that nobody
 // writes on the strength of them again while the watch catches up.
-func (inv *Inventory) Outdate(o *policy.Object, versions ...string) {
+func (inv *Inventory) Outdate(o *object.Object, versions ...string) {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	if s := inv.stores[o.Kind]; s != nil {
@@ -212,7 +212,7 @@ func (inv *Inventory) Outdate(o *policy.Object, versions ...string) {
 const OutdatedFor = 5 * time.Second
 
 // Outdated says whether the object is known to have changed since this version.
-func (inv *Inventory) Outdated(o *policy.Object) bool {
+func (inv *Inventory) Outdated(o *object.Object) bool {
 	inv.mu.RLock()
 	defer inv.mu.RUnlock()
 	s := inv.stores[o.Kind]

@@ -1,40 +1,42 @@
 package inventory
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/teardown"
 )
 
 const (
 	concurrentReads = 8
 	// From this many namespaces on, one list across the cluster costs less than one in each.
 	listAcrossFrom = 8
+	// A survey keeps only annotations that could be an object's name.
+	longestAnnotation = 512
 )
 
 // SurveyRequest asks what is in a terminating namespace.
 type SurveyRequest struct {
-	Teardown policy.Teardown
+	Teardown teardown.Teardown
 	// Only confines the survey to some kinds. Without it the survey is complete.
-	Only policy.Kinds
+	Only object.Kinds
 	// Groups asks a confined survey to report the API groups that don't answer, as a complete one does.
 	Groups bool
 }
 
 // Survey lists, live, what matters to each namespace's teardown. It also returns the kinds that it went by.
-func (inv *Inventory) Survey(ctx context.Context, requests []SurveyRequest, now time.Time) ([]policy.Survey, policy.Kinds, error) {
-	var discovered policy.Kinds
+func (inv *Inventory) Survey(ctx context.Context, requests []SurveyRequest) ([]teardown.Survey, object.Kinds, error) {
+	var discovered object.Kinds
 	var failed map[string]error
 	if slices.ContainsFunc(requests, func(r SurveyRequest) bool { return r.Only == nil || r.Groups }) {
 		var err error
@@ -43,15 +45,14 @@ func (inv *Inventory) Survey(ctx context.Context, requests []SurveyRequest, now 
 			return nil, nil, err
 		}
 	}
-	s := &surveyor{api: inv.api, requests: requests, surveys: make([]policy.Survey, len(requests)), kinds: policy.Kinds{}}
+	s := &surveyor{api: inv.api, requests: requests, surveys: make([]teardown.Survey, len(requests)), kinds: object.Kinds{}}
 	askers := map[schema.GroupKind]map[string]int{}
 	for i, r := range requests {
 		wanted := r.Only
 		if wanted == nil {
 			wanted = maps.Clone(discovered)
-			maps.DeleteFunc(wanted, func(kind schema.GroupKind, served policy.Served) bool {
-				// Events are many, and nothing finalizes one.
-				return !served.Namespaced || !served.Deletable || !r.Teardown.Reads(kind) || isEvent(kind)
+			maps.DeleteFunc(wanted, func(kind schema.GroupKind, served object.Served) bool {
+				return !teardown.Surveyed(kind, served) || !r.Teardown.Reads(kind)
 			})
 		}
 		maps.Copy(s.kinds, wanted)
@@ -63,7 +64,7 @@ func (inv *Inventory) Survey(ctx context.Context, requests []SurveyRequest, now 
 		}
 		if r.Only == nil || r.Groups {
 			for group, err := range failed {
-				s.surveys[i].Blind = append(s.surveys[i].Blind, policy.BlindSpot{Kind: schema.GroupKind{Group: group}, Err: err})
+				s.surveys[i].Blind = append(s.surveys[i].Blind, teardown.BlindSpot{Kind: schema.GroupKind{Group: group}, Err: err})
 			}
 		}
 	}
@@ -74,12 +75,8 @@ func (inv *Inventory) Survey(ctx context.Context, requests []SurveyRequest, now 
 	reads.SetLimit(concurrentReads)
 	for i, r := range requests {
 		reads.Go(func() error {
-			survey := &s.surveys[i]
-			// A message that changed with the order would have the namespace controller rewrite its conditions.
-			slices.SortFunc(survey.Objects, func(a, b *policy.Object) int { return cmp.Compare(a.String(), b.String()) })
-			slices.SortFunc(survey.Blind, func(a, b policy.BlindSpot) int { return cmp.Compare(a.Kind.String(), b.Kind.String()) })
-			inv.excuseForbidden(ctx, r.Teardown.Namespace, survey)
-			inv.findLockedOut(ctx, r.Teardown, survey, s.kinds, now)
+			s.surveys[i].Sort()
+			inv.excuseForbidden(ctx, r.Teardown.Namespace, &s.surveys[i])
 			return nil
 		})
 	}
@@ -87,18 +84,14 @@ func (inv *Inventory) Survey(ctx context.Context, requests []SurveyRequest, now 
 	return s.surveys, s.kinds, ctx.Err()
 }
 
-func isEvent(kind schema.GroupKind) bool {
-	return kind.Kind == "Event" && (kind.Group == "" || kind.Group == "events.k8s.io")
-}
-
 // surveyor makes the lists of one call of Survey.
 type surveyor struct {
 	api      *kube.Client
 	requests []SurveyRequest
-	kinds    policy.Kinds
+	kinds    object.Kinds
 
 	mu      sync.Mutex
-	surveys []policy.Survey
+	surveys []teardown.Survey
 }
 
 // listAll lists each kind for the requests that ask for it, whose indexes it is given by namespace.
@@ -127,7 +120,7 @@ func (s *surveyor) listAll(ctx context.Context, askers map[schema.GroupKind]map[
 				if err := s.list(ctx, kind, namespace, asked); err != nil {
 					s.mu.Lock()
 					defer s.mu.Unlock()
-					s.surveys[i].Blind = append(s.surveys[i].Blind, policy.BlindSpot{Kind: kind, Err: err})
+					s.surveys[i].Blind = append(s.surveys[i].Blind, teardown.BlindSpot{Kind: kind, Err: err})
 				}
 				return nil
 			})
@@ -138,18 +131,23 @@ func (s *surveyor) listAll(ctx context.Context, askers map[schema.GroupKind]map[
 
 // list adds a kind's objects to the surveys that ask for them, or adds none if it fails.
 func (s *surveyor) list(ctx context.Context, kind schema.GroupKind, namespace string, asked map[string]int) error {
-	var found []*policy.Object
+	var found []*object.Object
 	_, err := s.api.Each(ctx, s.kinds[kind].Resource, namespace, metav1.ListOptions{}, func(m *metav1.ObjectMeta) {
 		i, ok := asked[m.Namespace]
-		if o := policy.NewObject(kind, m); ok && s.requests[i].Teardown.Matters(o) {
-			o.Annotations = nil
+		o := object.NewObject(kind, m)
+		if ok && s.requests[i].Teardown.Matters(o) {
+			// An annotation may be a copy of the whole object, or of a Secret's data.
+			maps.DeleteFunc(o.Annotations, func(_, value string) bool { return len(value) > longestAnnotation })
+			delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 			found = append(found, o)
 		}
 	})
-	if namespace != metav1.NamespaceAll && err != nil && (apierrors.IsMethodNotSupported(err) || s.api.IgnoreUndefined(ctx, s.kinds[kind].Resource, err) == nil) {
+	if err != nil {
 		// The namespace controller takes these two answers for an empty list.
-		return nil
-	} else if err != nil {
+		asGoodAsEmpty := apierrors.IsMethodNotSupported(err) || s.api.IgnoreUndefined(ctx, s.kinds[kind].Resource, err) == nil
+		if asGoodAsEmpty && namespace != metav1.NamespaceAll {
+			return nil
+		}
 		return err
 	}
 	s.mu.Lock()
@@ -159,4 +157,8 @@ func (s *surveyor) list(ctx context.Context, kind schema.GroupKind, namespace st
 		survey.Objects = append(survey.Objects, o)
 	}
 	return nil
+}
+
+func isEvent(kind schema.GroupKind) bool {
+	return kind.Kind == "Event" && (kind.Group == "" || kind.Group == "events.k8s.io")
 }

@@ -3,7 +3,9 @@ package inventory
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,7 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/teardown"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 const (
@@ -34,25 +38,36 @@ type lockout struct {
 
 // findLockedOut finds the dependents whose controller tries to create something in the terminating
 // namespace. That can never succeed, and such a controller often gives up only when its access has gone.
-func (inv *Inventory) findLockedOut(ctx context.Context, t policy.Teardown, survey *policy.Survey, kinds policy.Kinds, now time.Time) {
+func (inv *Inventory) findLockedOut(ctx context.Context, t teardown.Teardown, survey *teardown.Survey, kinds object.Kinds, now time.Time) {
 	survey.GivenUp = map[types.UID]time.Time{}
-	// One dependent that can still finish keeps the hold, so those after it are read only once it has gone.
-	waiting := map[types.UID]bool{}
-	for _, wait := range t.Judge(*survey, now).ByPolicy {
+	// One dependent that can still finish keeps an object held, so those after it are read only once it has gone.
+	lockedOut := map[types.UID]bool{}
+	check := func(wait teardown.Wait) {
 		for _, d := range wait.Dependents {
-			if d.Finalizer == "" || waiting[d.Object.UID] {
-				break
+			if _, known := lockedOut[d.Object.UID]; !known && d.Finalizer != "" && !d.Outside {
+				since := inv.lockedOutSince(ctx, kinds[d.Object.Kind].Resource, d.Object, now)
+				lockedOut[d.Object.UID] = !since.IsZero()
+				if !since.IsZero() {
+					survey.GivenUp[d.Object.UID] = since.Add(lockoutGrace)
+				}
 			}
-			since := inv.lockedOutSince(ctx, kinds[d.Object.Kind].Resource, d.Object, now)
-			if waiting[d.Object.UID] = since.IsZero(); since.IsZero() {
-				break
+			if !lockedOut[d.Object.UID] {
+				return
 			}
-			survey.GivenUp[d.Object.UID] = since.Add(lockoutGrace)
+		}
+	}
+	verdict := t.Judge(*survey, now)
+	for _, wait := range verdict.ByPolicy {
+		check(wait)
+	}
+	for _, held := range verdict.Held {
+		for _, reason := range held.Reasons {
+			check(reason.Wait)
 		}
 	}
 }
 
-func (inv *Inventory) lockedOutSince(ctx context.Context, resource schema.GroupVersionResource, o *policy.Object, now time.Time) time.Time {
+func (inv *Inventory) lockedOutSince(ctx context.Context, resource schema.GroupVersionResource, o *object.Object, now time.Time) time.Time {
 	if o.Kind.Group == "" && (o.Kind.Kind == "Secret" || o.Kind.Kind == "ConfigMap") {
 		return time.Time{}
 	}
@@ -100,8 +115,8 @@ func quotes(value any, text string) bool {
 
 // excuseForbidden drops the kinds that Belay has no right to list, once the namespace controller, which may
 // list them, reports that nothing it has deleted is left. Otherwise narrow rights would hold every namespace.
-func (inv *Inventory) excuseForbidden(ctx context.Context, namespace *policy.Object, survey *policy.Survey) {
-	forbidden := func(b policy.BlindSpot) bool { return b.Kind.Kind != "" && apierrors.IsForbidden(b.Err) }
+func (inv *Inventory) excuseForbidden(ctx context.Context, namespace *object.Object, survey *teardown.Survey) {
+	forbidden := func(b teardown.BlindSpot) bool { return b.Kind.Kind != "" && apierrors.IsForbidden(b.Err) }
 	if !slices.ContainsFunc(survey.Blind, forbidden) {
 		return
 	}
@@ -112,9 +127,26 @@ func (inv *Inventory) excuseForbidden(ctx context.Context, namespace *policy.Obj
 	if err != nil || runtime.DefaultUnstructuredConverter.FromUnstructured(whole.Object, &live) != nil || live.UID != namespace.UID {
 		return
 	}
-	if slices.ContainsFunc(live.Status.Conditions, func(c corev1.NamespaceCondition) bool {
-		return c.Type == corev1.NamespaceContentRemaining && c.Status == corev1.ConditionFalse
-	}) {
+	if onlyHeldObjectsRemain(live.Status.Conditions) {
 		survey.Blind = slices.DeleteFunc(survey.Blind, forbidden)
 	}
+}
+
+var failedKinds = regexp.MustCompile(`(\d+) remaining: `)
+
+// onlyHeldObjectsRemain reads the namespace controller's last pass. A pass that finds a Pod stops there, and says that no
+// content remains all the same. So it counts only if Belay refused it something, which shows that it went on, and nothing else failed.
+func onlyHeldObjectsRemain(conditions []corev1.NamespaceCondition) bool {
+	var empty, refusedByBelayAlone bool
+	for _, c := range conditions {
+		switch c.Type {
+		case corev1.NamespaceContentRemaining:
+			empty = c.Status == corev1.ConditionFalse
+		case corev1.NamespaceDeletionContentFailure:
+			refusals := strings.Count(c.Message, "."+v1alpha1.GroupVersion.Group+`" denied`)
+			failed := failedKinds.FindStringSubmatch(c.Message)
+			refusedByBelayAlone = failed != nil && failed[1] == strconv.Itoa(refusals)
+		}
+	}
+	return empty && refusedByBelayAlone
 }

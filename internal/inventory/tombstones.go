@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // A deletion is remembered for children that are still on their way to the
@@ -17,17 +17,17 @@ const (
 )
 
 type tombstones struct {
-	byUID  map[types.UID]*policy.Departure
-	byName map[policy.Ref]*policy.Departure
+	byUID  map[types.UID]*object.Tombstone
+	byName map[object.Ref]*object.Tombstone
 	// oldest is the order in which they are considered for forgetting.
-	oldest []*policy.Departure
+	oldest []*object.Tombstone
 }
 
 func newTombstones() tombstones {
-	return tombstones{byUID: map[types.UID]*policy.Departure{}, byName: map[policy.Ref]*policy.Departure{}}
+	return tombstones{byUID: map[types.UID]*object.Tombstone{}, byName: map[object.Ref]*object.Tombstone{}}
 }
 
-func (d *tombstones) find(mark policy.Mark) *policy.Departure {
+func (d *tombstones) find(mark object.Mark) *object.Tombstone {
 	if mark.UID == "" {
 		return d.byName[mark.Ref]
 	}
@@ -37,7 +37,7 @@ func (d *tombstones) find(mark policy.Mark) *policy.Departure {
 	return nil
 }
 
-func (d *tombstones) add(tombstone *policy.Departure, needed func(*policy.Object) bool) {
+func (d *tombstones) add(tombstone *object.Tombstone, needed func(*object.Object) bool) {
 	d.byUID[tombstone.Object.UID], d.byName[tombstone.Object.Ref] = tombstone, tombstone
 	d.oldest = append(d.oldest, tombstone)
 	// Looking at two for each one added keeps the list from growing.

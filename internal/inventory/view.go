@@ -12,15 +12,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // View is the inventory under one set of policies, for the length of one task.
-// As a policy.Cluster it answers from memory, so its decisions are forecasts.
+// As a object.Cluster it answers from memory, so its decisions are forecasts.
 type View struct {
 	// Set is nil until the policies have been read.
 	Set *policy.Set
 	inv *Inventory
-	// The methods of policy.Cluster take no context, since package policy knows nothing of I/O.
+	// The methods of object.Cluster take no context, since package policy knows nothing of I/O.
 	ctx context.Context
 }
 
@@ -34,7 +35,7 @@ func (v *View) WithContext(ctx context.Context) *View {
 	return &View{Set: v.Set, inv: v.inv, ctx: ctx}
 }
 
-// Problem says why the objects of a kind aren't known, or is nil. It is policy.ErrNotServed only if discovery says so.
+// Problem says why the objects of a kind aren't known, or is nil. It is object.ErrNotServed only if discovery says so.
 func (v *View) Problem(kind schema.GroupKind) error {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
@@ -58,31 +59,31 @@ func (v *View) store(kind schema.GroupKind) (*store, error) {
 	return s, nil
 }
 
-func (v *View) served(kind schema.GroupKind) (policy.Served, error) {
+func (v *View) served(kind schema.GroupKind) (object.Served, error) {
 	if served, ok := v.Set.Kinds()[kind]; ok {
 		return served, nil
 	}
 	if err := v.inv.undiscovered[kind.Group]; err != nil {
-		return policy.Served{}, fmt.Errorf("its API group doesn't answer: %w", err)
+		return object.Served{}, fmt.Errorf("its API group doesn't answer: %w", err)
 	}
-	return policy.Served{}, policy.ErrNotServed
+	return object.Served{}, object.ErrNotServed
 }
 
 // Served describes a kind, or says why it can't.
-func (v *View) Served(kind schema.GroupKind) (policy.Served, error) {
+func (v *View) Served(kind schema.GroupKind) (object.Served, error) {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
 	return v.served(kind)
 }
 
-// Cached implements policy.Cluster.
-func (v *View) Cached(mark policy.Mark) *policy.Object {
+// Cached implements object.Cluster.
+func (v *View) Cached(mark object.Mark) *object.Object {
 	o, _ := v.find(mark)
 	return o
 }
 
 // Lookup is Cached, but fails for a watched kind with a Problem, whose objects only seem to be absent.
-func (v *View) Lookup(mark policy.Mark) (*policy.Object, error) {
+func (v *View) Lookup(mark object.Mark) (*object.Object, error) {
 	o, err := v.find(mark)
 	if err != nil && !v.Watches(mark.Kind) {
 		return nil, nil
@@ -90,7 +91,7 @@ func (v *View) Lookup(mark policy.Mark) (*policy.Object, error) {
 	return o, err
 }
 
-func (v *View) find(mark policy.Mark) (*policy.Object, error) {
+func (v *View) find(mark object.Mark) (*object.Object, error) {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
 	s, err := v.store(mark.Kind)
@@ -103,15 +104,15 @@ func (v *View) find(mark policy.Mark) (*policy.Object, error) {
 	return nil, nil
 }
 
-// Departure implements policy.Cluster.
-func (v *View) Departure(mark policy.Mark) *policy.Departure {
+// Tombstone implements object.Cluster.
+func (v *View) Tombstone(mark object.Mark) *object.Tombstone {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
 	return v.inv.tombstones.find(mark)
 }
 
-// Read implements policy.Cluster, from memory. A kind that is not kept, as that of a related object, is read live.
-func (v *View) Read(mark policy.Mark) (*policy.Object, error) {
+// Read implements object.Cluster, from memory. A kind that is not kept, as that of a related object, is read live.
+func (v *View) Read(mark object.Mark) (*object.Object, error) {
 	if v.located(mark) {
 		mark.UID = ""
 	}
@@ -125,8 +126,16 @@ func (v *View) Read(mark policy.Mark) (*policy.Object, error) {
 	return o, nil
 }
 
+// List implements object.Cluster, from memory. A kind that is not kept is read live.
+func (v *View) List(kind schema.GroupKind, namespace string) ([]*object.Object, error) {
+	if !v.Watches(kind) {
+		return v.Live().List(kind, namespace)
+	}
+	return v.Select(kind, func(o *object.Object) bool { return namespace == "" || o.Namespace == namespace })
+}
+
 // Owner returns the object with that UID, or its last state if it was seen to go.
-func (v *View) Owner(uid types.UID) *policy.Object {
+func (v *View) Owner(uid types.UID) *object.Object {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
 	if tombstone := v.inv.tombstones.byUID[uid]; tombstone != nil {
@@ -140,24 +149,25 @@ func (v *View) Owner(uid types.UID) *policy.Object {
 	return nil
 }
 
-// Watches says whether the inventory keeps objects of the kind.
+// Watches says whether the inventory keeps every object of the kind.
 func (v *View) Watches(kind schema.GroupKind) bool {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
-	return v.inv.stores[kind] != nil
+	s := v.inv.stores[kind]
+	return s != nil && !s.feed.keys.Partial()
 }
 
 // located says whether a mark has all that a request by name needs.
-func (v *View) located(mark policy.Mark) bool {
+func (v *View) located(mark object.Mark) bool {
 	return mark.Name != "" && (mark.Namespace != "" || !v.Set.Kinds()[mark.Kind].Namespaced)
 }
 
-// Definition implements policy.Cluster, from memory.
-func (v *View) Definition(kind schema.GroupKind) (*policy.Object, bool, error) {
+// Definition implements object.Cluster, from memory.
+func (v *View) Definition(kind schema.GroupKind) (*object.Object, bool, error) {
 	return v.definition(kind, v.Read)
 }
 
-func (v *View) definition(kind schema.GroupKind, read func(policy.Mark) (*policy.Object, error)) (*policy.Object, bool, error) {
+func (v *View) definition(kind schema.GroupKind, read func(object.Mark) (*object.Object, error)) (*object.Object, bool, error) {
 	// The group of a CRD always has a dot.
 	if !strings.Contains(kind.Group, ".") {
 		return nil, false, nil
@@ -165,9 +175,9 @@ func (v *View) definition(kind schema.GroupKind, read func(policy.Mark) (*policy
 	v.inv.mu.RLock()
 	name := v.inv.definitionName(kind)
 	remembered := v.inv.defined[name]
-	_, unknown := v.store(policy.KindDefinition)
+	_, unknown := v.store(object.KindDefinition)
 	v.inv.mu.RUnlock()
-	definition, err := read(policy.Mark{Ref: policy.Ref{Kind: policy.KindDefinition, Name: name}})
+	definition, err := read(object.Mark{Ref: object.Ref{Kind: object.KindDefinition, Name: name}})
 	if _, served := v.Set.Kinds()[kind]; definition != nil || remembered || !served || err != nil {
 		return definition, true, err
 	}
@@ -186,11 +196,11 @@ func (inv *Inventory) definitionName(kind schema.GroupKind) string {
 	return plural.GroupResource().String()
 }
 
-// Inside implements policy.Cluster, from memory.
-func (v *View) Inside(container *policy.Object) ([]*policy.Object, error) {
+// Inside implements object.Cluster, from memory.
+func (v *View) Inside(container *object.Object) ([]*object.Object, error) {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
-	var inside []*policy.Object
+	var inside []*object.Object
 	kinds, namespace := v.kindsInside(container)
 	for _, kind := range kinds {
 		s, err := v.store(kind)
@@ -207,17 +217,17 @@ func (v *View) Inside(container *policy.Object) ([]*policy.Object, error) {
 }
 
 // InNamespace lists, in no order, the objects of every watched kind in a namespace.
-func (v *View) InNamespace(name string) []*policy.Object {
+func (v *View) InNamespace(name string) []*object.Object {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
-	var objects []*policy.Object
+	var objects []*object.Object
 	for _, s := range v.inv.stores {
 		objects = appendObjects(objects, s.objects[name])
 	}
 	return objects
 }
 
-func appendObjects[K comparable](objects []*policy.Object, entries map[K]*entry) []*policy.Object {
+func appendObjects[K comparable](objects []*object.Object, entries map[K]*entry) []*object.Object {
 	for _, e := range entries {
 		objects = append(objects, e.object)
 	}
@@ -225,11 +235,11 @@ func appendObjects[K comparable](objects []*policy.Object, entries map[K]*entry)
 }
 
 // kindsInside lists the kinds of children that go with a container, and the namespace that confines them, if any.
-func (v *View) kindsInside(container *policy.Object) (kinds []schema.GroupKind, namespace string) {
-	if container.Kind == policy.KindNamespace {
+func (v *View) kindsInside(container *object.Object) (kinds []schema.GroupKind, namespace string) {
+	if container.Kind == object.KindNamespace {
 		namespace = container.Name
 	}
-	for _, kind := range v.Set.ChildKinds() {
+	for _, kind := range v.Set.Ownership.ChildKinds() {
 		served, ok := v.Set.Kinds()[kind]
 		if ok && (namespace != "" && served.Namespaced || namespace == "" && served.Resource.GroupResource().String() == container.Name) {
 			kinds = append(kinds, kind)
@@ -239,14 +249,14 @@ func (v *View) kindsInside(container *policy.Object) (kinds []schema.GroupKind, 
 }
 
 // Select lists the objects of a kind that pass a test, in no order. The test must not use the inventory.
-func (v *View) Select(kind schema.GroupKind, test func(*policy.Object) bool) ([]*policy.Object, error) {
+func (v *View) Select(kind schema.GroupKind, test func(*object.Object) bool) ([]*object.Object, error) {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
 	s, err := v.store(kind)
 	if err != nil {
 		return nil, err
 	}
-	var objects []*policy.Object
+	var objects []*object.Object
 	for _, e := range s.byUID {
 		if test(e.object) {
 			objects = append(objects, e.object)
@@ -256,12 +266,12 @@ func (v *View) Select(kind schema.GroupKind, test func(*policy.Object) bool) ([]
 }
 
 // LastKnown lists the objects of a kind with a Problem as they were last seen, if they had a finalizer of Belay's.
-func (v *View) LastKnown(kind schema.GroupKind) (objects []*policy.Object) {
+func (v *View) LastKnown(kind schema.GroupKind) (objects []*object.Object) {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
 	if s := v.inv.stores[kind]; s != nil {
 		for _, e := range s.byUID {
-			if slices.ContainsFunc(e.object.Finalizers, policy.OwnFinalizer) {
+			if slices.ContainsFunc(e.object.Finalizers, object.OwnFinalizer) {
 				objects = append(objects, e.object)
 			}
 		}
@@ -270,9 +280,9 @@ func (v *View) LastKnown(kind schema.GroupKind) (objects []*policy.Object) {
 }
 
 // Children lists, in no order, the objects that name an owner or are bound to it. Kinds with a Problem are left out.
-func (v *View) Children(owner *policy.Object) []*policy.Object {
-	var children []*policy.Object
-	v.AnyChild(owner, func(child *policy.Object) bool {
+func (v *View) Children(owner *object.Object) []*object.Object {
+	var children []*object.Object
+	v.AnyChild(owner, func(child *object.Object) bool {
 		children = append(children, child)
 		return false
 	})
@@ -280,7 +290,7 @@ func (v *View) Children(owner *policy.Object) []*policy.Object {
 }
 
 // AnyChild says whether one of those objects passes a test. The test must not use the inventory.
-func (v *View) AnyChild(owner *policy.Object, test func(*policy.Object) bool) bool {
+func (v *View) AnyChild(owner *object.Object, test func(*object.Object) bool) bool {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
 	named := v.inv.children[nameKey(owner.Ref)]
@@ -300,16 +310,16 @@ func (v *View) AnyChild(owner *policy.Object, test func(*policy.Object) bool) bo
 
 // Involved lists every object that has a mark or a stamp, and every owner,
 // present or seen to go, that has children or Belay's finalizer.
-func (v *View) Involved() (children, owners []*policy.Object) {
+func (v *View) Involved() (children, owners []*object.Object) {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
 	for kind, s := range v.inv.stores {
 		if s.err != nil {
 			continue
 		}
-		owning := len(v.Set.AsOwner(kind)) > 0
+		owning := len(v.Set.Ownership.AsOwner(kind)) > 0
 		for _, e := range s.byUID {
-			if v.Set.Concerns(e.object) {
+			if v.Set.Ownership.Concerns(e.object) {
 				children = append(children, e.object)
 			}
 			if e.object.Owning() || owning && v.inv.hasChildren(e.object) {

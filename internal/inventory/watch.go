@@ -18,7 +18,7 @@ import (
 
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/orphaning"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // mirror joins one feed to its store. It is both ends of a client-go reflector,
@@ -28,7 +28,7 @@ type mirror struct {
 	store *store
 	feed  *feed
 	// listed carries a list's objects to Replace, already trimmed.
-	listed []*policy.Object
+	listed []*object.Object
 	labels labelSets
 	// once says that the mirror makes one list for a command, which forecasts what a running Belay does.
 	once bool
@@ -53,11 +53,15 @@ func (*mirror) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (m *mirror) list(ctx context.Context) (string, error) {
 	m.listed = nil
-	var cascading []*policy.Object
+	var cascading []*object.Object
 	version, err := m.inv.api.Each(ctx, m.feed.resource, "", metav1.ListOptions{}, func(meta *metav1.ObjectMeta) {
+		if !m.feed.keys.Wants(meta.Labels) {
+			return
+		}
 		o := m.trim(meta)
-		if m.listed = append(m.listed, o); o.Terminating() && o.Owning() {
-			cascading = append(cascading, policy.NewObject(o.Kind, meta))
+		m.listed = append(m.listed, o)
+		if o.Terminating() && o.Owning() {
+			cascading = append(cascading, object.NewObject(o.Kind, meta))
 		}
 	})
 	if err == nil && !m.once {
@@ -118,18 +122,20 @@ func (m *mirror) apply(write func() []change) {
 	m.inv.announce(changes...)
 }
 
-func (m *mirror) object(item any) *policy.Object {
-	return m.trim(&item.(*metav1.PartialObjectMetadata).ObjectMeta)
-}
-
-func (m *mirror) trim(meta *metav1.ObjectMeta) *policy.Object {
+func (m *mirror) trim(meta *metav1.ObjectMeta) *object.Object {
 	o := trim(m.store.kind, meta, m.feed.keys)
 	o.Labels = m.labels.share(o.Labels)
 	return o
 }
 
 func (m *mirror) Add(item any) error {
-	o := m.object(item)
+	meta := &item.(*metav1.PartialObjectMetadata).ObjectMeta
+	if !m.feed.keys.Wants(meta.Labels) {
+		// It may have had the label until now. A kind of owner is never watched in part, so this leaves no tombstone.
+		m.remove(meta.UID, nil)
+		return nil
+	}
+	o := m.trim(meta)
 	m.apply(func() []change { return m.inv.put(m.store, o) })
 	return nil
 }
@@ -137,14 +143,18 @@ func (m *mirror) Add(item any) error {
 func (m *mirror) Update(item any) error { return m.Add(item) }
 
 func (m *mirror) Delete(item any) error {
-	last := m.object(item)
+	last := m.trim(&item.(*metav1.PartialObjectMetadata).ObjectMeta)
+	m.remove(last.UID, last)
+	return nil
+}
+
+func (m *mirror) remove(uid types.UID, last *object.Object) {
 	m.apply(func() []change {
-		if e := m.store.byUID[last.UID]; e != nil {
+		if e := m.store.byUID[uid]; e != nil {
 			return []change{m.inv.remove(m.store, e, last)}
 		}
 		return nil
 	})
-	return nil
 }
 
 func (m *mirror) Replace([]any, string) error {

@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // AwaitFinalizers waits until an object goes or its finalizers change, and is false if the watch fails first.
-func (c *Client) AwaitFinalizers(ctx context.Context, resource schema.GroupVersionResource, awaited *policy.Object) bool {
+func (c *Client) AwaitFinalizers(ctx context.Context, resource schema.GroupVersionResource, awaited *object.Object) bool {
 	w, err := c.Metadata.Resource(resource).Namespace(awaited.Namespace).
 		Watch(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", awaited.Name).String()})
 	if err != nil {

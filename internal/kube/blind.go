@@ -2,10 +2,13 @@ package kube
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"belay.dev/belay/internal/cluster"
 )
 
 // BlindSpot is something that an answer needed and could not read.
@@ -17,10 +20,22 @@ type BlindSpot struct {
 // ReasonForbidden is the reason of every blind spot that comes of the user's rights.
 const ReasonForbidden = "forbidden"
 
+// ReasonNotInFiles is the reason of every blind spot that comes of reading files in place of a cluster.
+const ReasonNotInFiles = "not in the files"
+
+// leftOut stands for all that an export may lack. A must-gather has a part of hundreds of kinds.
+var leftOut = BlindSpot{What: "whatever the export left out", Reason: ReasonNotInFiles}
+
 // NewBlindSpot describes a failed read.
 func NewBlindSpot(what string, err error) BlindSpot {
 	if apierrors.IsForbidden(err) {
 		return BlindSpot{What: what, Reason: ReasonForbidden}
+	}
+	if errors.Is(err, cluster.ErrPartlyInFiles) {
+		return leftOut
+	}
+	if errors.Is(err, cluster.ErrNotInFiles) {
+		return BlindSpot{What: what, Reason: ReasonNotInFiles}
 	}
 	return BlindSpot{What: what, Reason: err.Error()}
 }
@@ -41,10 +56,13 @@ func (r *Reader) note(spot BlindSpot) {
 	}
 }
 
-// NoteUndiscovered records each API that is down, for an answer that covers every kind.
+// NoteUndiscovered records each API that is down, and that an export may lack any kind, for an answer that covers every kind.
 func (r *Reader) NoteUndiscovered() {
-	for gv := range r.undiscovered {
+	for gv := range r.discovery.Failed {
 		r.note(DownAPI(gv))
+	}
+	if r.discovery.Origin == cluster.FromExport {
+		r.note(leftOut)
 	}
 }
 

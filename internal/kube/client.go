@@ -1,5 +1,5 @@
-// Package kube reads a cluster live, for the service and the CLI alike: discovery,
-// paged lists, single objects, and what each kind of 404 means.
+// Package kube reads a cluster through a [cluster.Source], for the service and the CLI
+// alike: discovery, lists, single objects, and what each kind of 404 means.
 //
 // A [Client] makes the requests. A [Reader] wraps one for the length of a command:
 // it discovers the kinds once, and remembers what it could not see.
@@ -7,40 +7,34 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/internal/cluster"
+	"belay.dev/belay/policy/object"
 )
 
 // RequestTimeout bounds every request of the service but a watch, so that an API that hangs is an error.
 const RequestTimeout = 15 * time.Second
 
-// Client reads a cluster live, as metadata unless a whole object is asked for.
+// Client reads a cluster, as metadata unless a whole object is asked for.
 type Client struct {
-	Metadata  metadata.Interface
-	Dynamic   dynamic.Interface
-	discovery *discovery.DiscoveryClient
-	http      *http.Client
-	// timeout bounds each request; zero waits for ever.
-	timeout time.Duration
-	// firstPages has, for each listKey, the size of a first page that suits the objects seen last.
-	firstPages sync.Map
-}
+	// Metadata and Dynamic are for writes and watches. On files, their requests fail.
+	Metadata metadata.Interface
+	Dynamic  dynamic.Interface
 
-type listKey struct {
-	resource schema.GroupVersionResource
-	whole    bool
+	source cluster.Source
+	rest   rest.Interface
 }
 
 // NewClient connects to a cluster. Its callers bound their concurrency and the API
@@ -54,111 +48,75 @@ func newClient(cfg *rest.Config, timeout time.Duration) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	api := &Client{http: client, timeout: timeout}
+	api := &Client{}
 	if api.Metadata, err = metadata.NewForConfigAndClient(cfg, client); err != nil {
 		return nil, err
 	}
 	if api.Dynamic, err = dynamic.NewForConfigAndClient(cfg, client); err != nil {
 		return nil, err
 	}
-	bounded := *client
-	bounded.Timeout = timeout
-	api.discovery, err = discovery.NewDiscoveryClientForConfigAndClient(cfg, &bounded)
+	if api.rest, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(cfg), client); err != nil {
+		return nil, err
+	}
+	api.source, err = cluster.NewLive(cfg, client, timeout)
 	return api, err
 }
 
-func (c *Client) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	if c.timeout == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, c.timeout)
-}
+// noCluster is a transport that sends nothing.
+type noCluster struct{}
+
+func (noCluster) RoundTrip(*http.Request) (*http.Response, error) { return nil, cluster.ErrNotInFiles }
 
 // Get returns an object's metadata, or nil if there is no such object.
-func (c *Client) Get(ctx context.Context, resource schema.GroupVersionResource, ref policy.Ref) (*policy.Object, error) {
-	m, err := c.get(ctx, resource, ref.Namespace, ref.Name)
+func (c *Client) Get(ctx context.Context, resource schema.GroupVersionResource, ref object.Ref) (*object.Object, error) {
+	m, err := c.source.Get(ctx, cluster.Address{Resource: resource, Namespace: ref.Namespace, Name: ref.Name})
 	switch {
 	case Gone(err, ref):
 		return nil, nil
 	case err != nil:
 		return nil, fmt.Errorf("reading %s: %w", ref, err)
 	}
-	return policy.NewObject(ref.Kind, m), nil
+	return object.NewObject(ref.Kind, m), nil
 }
 
-func (c *Client) get(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (*metav1.ObjectMeta, error) {
-	ctx, cancel := c.bounded(ctx)
-	defer cancel()
-	got, err := c.Metadata.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+// GetWhole reads a whole object. If there is none, [Gone] recognises the error.
+func (c *Client) GetWhole(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (*unstructured.Unstructured, error) {
+	raw, err := c.source.GetWhole(ctx, cluster.Address{Resource: resource, Namespace: namespace, Name: name})
 	if err != nil {
 		return nil, err
 	}
-	return &got.ObjectMeta, nil
+	whole := &unstructured.Unstructured{}
+	return whole, utiljson.Unmarshal(raw, &whole.Object)
 }
 
 // Each lists a resource in a namespace, or in all, and returns the list's resourceVersion.
 func (c *Client) Each(ctx context.Context, resource schema.GroupVersionResource, namespace string, opts metav1.ListOptions, visit func(*metav1.ObjectMeta)) (string, error) {
-	return c.paginate(ctx, listKey{resource, false}, opts, func(ctx context.Context, opts metav1.ListOptions) (page, error) {
-		list, err := c.Metadata.Resource(resource).Namespace(namespace).List(ctx, opts)
-		if err != nil {
-			return page{}, err
-		}
-		p := page{ListMeta: list.ListMeta, items: len(list.Items)}
-		for i := range list.Items {
-			p.bytes += list.Items[i].Size()
-			visit(&list.Items[i].ObjectMeta)
-		}
-		return p, nil
-	})
+	return c.source.Each(ctx, cluster.Selection{Resource: resource, Namespace: namespace, Options: opts}, visit)
 }
 
-// EachWhole lists a resource's whole objects, in a namespace or in all.
+// EachWhole lists a resource's whole objects, in a namespace or in all. Those of a built-in kind may lack apiVersion and kind.
 func (c *Client) EachWhole(ctx context.Context, resource schema.GroupVersionResource, namespace string, visit func(*unstructured.Unstructured)) error {
-	// The size of a decoded object isn't known, so pages are sized for large ones.
-	const assumedSize = 8 << 10
-	_, err := c.paginate(ctx, listKey{resource, true}, metav1.ListOptions{}, func(ctx context.Context, opts metav1.ListOptions) (page, error) {
-		list, err := c.Dynamic.Resource(resource).Namespace(namespace).List(ctx, opts)
-		if err != nil {
-			return page{}, err
+	return c.source.EachWhole(ctx, cluster.Selection{Resource: resource, Namespace: namespace}, func(raw json.RawMessage) error {
+		whole := &unstructured.Unstructured{}
+		if err := utiljson.Unmarshal(raw, &whole.Object); err != nil {
+			return err
 		}
-		for i := range list.Items {
-			visit(&list.Items[i])
-		}
-		return page{metav1.ListMeta{Continue: list.GetContinue()}, len(list.Items), len(list.Items) * assumedSize}, nil
+		visit(whole)
+		return nil
 	})
-	return err
 }
 
-// page describes one page of a list that has been read.
-type page struct {
-	metav1.ListMeta
-	items, bytes int
-}
-
-// paginate reads a list to its end and returns its resourceVersion. Pages are sized to
-// bound memory, since even an annotation can hold a copy of its whole object.
-func (c *Client) paginate(ctx context.Context, key listKey, opts metav1.ListOptions, read func(context.Context, metav1.ListOptions) (page, error)) (string, error) {
-	const blindPage, largestFirstPage, largestPage, pageBytes = 32, 250, 1000, 1 << 20
-	opts.Limit = blindPage
-	if size, ok := c.firstPages.Load(key); ok {
-		opts.Limit = size.(int64)
+// Any says whether a resource has any object. It reads one page.
+func (c *Client) Any(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	found := false
+	_, err := c.Each(ctx, resource, "", metav1.ListOptions{}, func(*metav1.ObjectMeta) {
+		found = true
+		stop()
+	})
+	if found {
+		return true, nil
 	}
-	for items, bytes := 0, 0; ; {
-		pageCtx, cancel := c.bounded(ctx)
-		p, err := read(pageCtx, opts)
-		cancel()
-		if err != nil {
-			return "", err
-		}
-		// Large objects come in runs, so a page of small ones says little about the next.
-		items, bytes = items+p.items, bytes+p.bytes
-		fitting := min(p.items*pageBytes/(p.bytes+1), items*pageBytes/(bytes+1))
-		opts.Limit = min(max(int64(fitting), 4), 2*opts.Limit, largestPage)
-		if opts.Continue = p.Continue; opts.Continue == "" {
-			if p.items > 0 && items >= blindPage {
-				c.firstPages.Store(key, min(opts.Limit, largestFirstPage))
-			}
-			return p.ResourceVersion, nil
-		}
-	}
+	return false, err
 }

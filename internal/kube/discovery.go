@@ -5,80 +5,70 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/internal/cluster"
+	"belay.dev/belay/policy/object"
 )
 
-// discover returns the cluster's kinds, and the APIs that didn't answer. It uses
-// no cache, because a stale one hides both new kinds and broken APIs.
-func (c *Client) discover(ctx context.Context) ([]Kind, map[schema.GroupVersion]error, error) {
-	groups, lists, err := c.discovery.ServerGroupsAndResourcesWithContext(ctx)
-	partial := &discovery.ErrGroupDiscoveryFailed{}
-	if err != nil && !errors.As(err, &partial) {
-		return nil, nil, fmt.Errorf("cannot discover the cluster's kinds: %w", err)
+// discover returns the cluster's kinds, with all that the source says of them.
+func (c *Client) discover(ctx context.Context) ([]Kind, cluster.Discovery, error) {
+	d, err := c.source.Discover(ctx)
+	if err != nil {
+		return nil, d, fmt.Errorf("cannot discover the cluster's kinds: %w", err)
 	}
-	kinds := kindsOf(groups, lists)
-	if !slices.ContainsFunc(kinds, func(k Kind) bool { return k.GroupKind == policy.KindNamespace }) {
-		return nil, nil, errors.New("cannot discover the cluster's kinds: the core group didn't answer")
+	kinds := kindsOf(d.Resources)
+	if !slices.ContainsFunc(kinds, func(k Kind) bool { return k.GroupKind == object.KindNamespace }) {
+		return nil, d, errors.New("cannot discover the cluster's kinds: the core group didn't answer")
 	}
-	return kinds, partial.Groups, nil
+	return kinds, d, nil
 }
 
 // kindsOf keeps the server's order of groups, which settles an ambiguous name as kubectl does.
-func kindsOf(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) []Kind {
-	resources := map[string][]metav1.APIResource{}
-	for _, list := range lists {
-		resources[list.GroupVersion] = list.APIResources
-	}
+func kindsOf(resources []metav1.APIResource) []Kind {
 	var kinds []Kind
-	for _, group := range groups {
-		index := map[string]int{}
-		for _, version := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
-			for _, r := range resources[version.GroupVersion] {
-				if strings.Contains(r.Name, "/") {
-					continue
-				}
-				i, known := index[r.Name]
-				if !known {
-					i, index[r.Name] = len(kinds), len(kinds)
-					kinds = append(kinds, Kind{
-						GroupKind: schema.GroupKind{Group: group.Name, Kind: r.Kind}, Plural: r.Name, Namespaced: r.Namespaced,
-						singular: r.SingularName, shortNames: r.ShortNames, verbs: r.Verbs,
-					})
-				}
-				if !slices.Contains(kinds[i].Versions, version.Version) {
-					kinds[i].Versions = append(kinds[i].Versions, version.Version)
-				}
-			}
+	index := map[schema.GroupResource]int{}
+	for _, r := range resources {
+		resource := schema.GroupResource{Group: r.Group, Resource: r.Name}
+		i, known := index[resource]
+		if !known {
+			i, index[resource] = len(kinds), len(kinds)
+			kinds = append(kinds, Kind{
+				GroupKind: schema.GroupKind{Group: r.Group, Kind: r.Kind}, Plural: r.Name, Namespaced: r.Namespaced,
+				singular: r.SingularName, shortNames: r.ShortNames, verbs: r.Verbs,
+			})
 		}
+		kinds[i].Versions = append(kinds[i].Versions, r.Version)
 	}
 	return kinds
 }
 
 // Discover lists the kinds that can be listed, and by name the groups that didn't answer.
-func (c *Client) Discover() (kinds policy.Kinds, failed map[string]error, err error) {
-	found, down, err := c.discover(context.Background())
+func (c *Client) Discover() (kinds object.Kinds, failed map[string]error, err error) {
+	return c.DiscoverWithin(context.Background())
+}
+
+// DiscoverWithin is Discover for a caller with a deadline.
+func (c *Client) DiscoverWithin(ctx context.Context) (kinds object.Kinds, failed map[string]error, err error) {
+	found, d, err := c.discover(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	failed = map[string]error{}
-	for version, cause := range down {
+	for version, cause := range d.Failed {
 		failed[version.Group] = cause
 	}
 	return listable(found), failed, nil
 }
 
 // listable describes to policies the kinds that can be listed, each in its preferred version.
-func listable(kinds []Kind) policy.Kinds {
-	served := policy.Kinds{}
+func listable(kinds []Kind) object.Kinds {
+	served := object.Kinds{}
 	for _, k := range kinds {
 		if k.Supports("list") {
-			served[k.GroupKind] = policy.Served{
+			served[k.GroupKind] = object.Served{
 				Resource: k.At(k.Versions[0]), ShortNames: k.shortNames, Namespaced: k.Namespaced, Deletable: k.Supports("delete"), Unwatchable: !k.Supports("watch"),
 			}
 		}

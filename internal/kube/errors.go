@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // missing returns the object that a 404 names. A kind that is not served, a
@@ -32,9 +32,9 @@ func Absent(err error) bool { return missing(err) != nil }
 
 // Gone says whether the error of any request means that this object doesn't
 // exist. The 404 of a write may be about another one, such as its namespace.
-func Gone(err error, ref policy.Ref) bool {
+func Gone(err error, ref object.Ref) bool {
 	details := missing(err)
-	return details != nil && details.Name == ref.Name && (details.Kind == "namespaces") == (ref.Kind == policy.KindNamespace)
+	return details != nil && details.Name == ref.Name && (details.Kind == "namespaces") == (ref.Kind == object.KindNamespace)
 }
 
 // ConversionFailed recognises the error of a CRD's conversion webhook, which has no reason of its own.
@@ -51,7 +51,7 @@ func (c *Client) IgnoreUndefined(ctx context.Context, resource schema.GroupVersi
 	if !apierrors.IsNotFound(err) || scheme.Scheme.IsGroupRegistered(resource.Group) {
 		return err
 	}
-	if definition, unknown := c.Get(ctx, Definitions, policy.Ref{Kind: policy.KindDefinition, Name: resource.GroupResource().String()}); definition != nil || unknown != nil {
+	if definition, unknown := c.Get(ctx, Definitions, object.Ref{Kind: object.KindDefinition, Name: resource.GroupResource().String()}); definition != nil || unknown != nil {
 		return err
 	}
 	return nil

@@ -10,12 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 func TestOnlyA404ThatNamesTheObjectMeansGone(t *testing.T) {
 	secrets := schema.GroupResource{Resource: "secrets"}
-	ref := policy.Ref{Kind: schema.GroupKind{Kind: "Secret"}, Namespace: "shop", Name: "shop"}
+	ref := object.Ref{Kind: schema.GroupKind{Kind: "Secret"}, Namespace: "shop", Name: "shop"}
 	for name, c := range map[string]struct {
 		err          error
 		absent, gone bool

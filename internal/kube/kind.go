@@ -3,11 +3,12 @@ package kube
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"belay.dev/belay/internal/cluster"
 )
 
 // Kind is a kind that the cluster serves.
@@ -36,16 +37,11 @@ func (k Kind) At(version string) schema.GroupVersionResource {
 // Supports says whether the API has the verb, not whether the user may use it.
 func (k Kind) Supports(verb string) bool { return slices.Contains(k.verbs, verb) }
 
-// Path is the API's path to the kind's objects in one version, in a namespace or in all.
-func (k Kind) Path(version, namespace string) string {
-	root := path.Join("/apis", k.Group, version)
-	if k.Group == "" {
-		root = path.Join("/api", version)
+func (k Kind) address(version, namespace, name string) cluster.Address {
+	if !k.Namespaced {
+		namespace = ""
 	}
-	if k.Namespaced && namespace != "" {
-		root = path.Join(root, "namespaces", namespace)
-	}
-	return path.Join(root, k.Plural)
+	return cluster.Address{Resource: k.At(version), Namespace: namespace, Name: name}
 }
 
 // inAnyVersion calls read with the preferred version. While a conversion webhook
@@ -65,10 +61,12 @@ func (k Kind) inAnyVersion(read func(version string) error) error {
 }
 
 // Kinds lists the kinds whose objects are stored: those that can be listed and deleted.
+// It leaves out those of which files say nothing.
 func (r *Reader) Kinds() []Kind {
 	return slices.DeleteFunc(slices.Clone(r.kinds), func(k Kind) bool {
+		stored := k.Supports("list") && k.Supports("delete")
 		// The same events are served in the core group.
-		return !k.Supports("list") || !k.Supports("delete") || k.Group == "events.k8s.io"
+		return !stored || k.Group == "events.k8s.io" || r.discovery.Omitted[k.At("").GroupResource()]
 	})
 }
 
@@ -89,7 +87,8 @@ func (r *Reader) Resolve(name string) (Kind, error) {
 	aliased := func(k Kind) bool { return word != "" && (word == k.singular || slices.Contains(k.shortNames, word)) }
 	inGroup := func(k Kind) bool {
 		version, rest, _ := strings.Cut(group, ".")
-		return !qualified || group == k.Group || rest == k.Group && slices.Contains(k.Versions, version)
+		versioned := rest == k.Group && slices.Contains(k.Versions, version)
+		return !qualified || group == k.Group || versioned
 	}
 	inAbbreviatedGroup := func(k Kind) bool { return qualified && strings.HasPrefix(k.Group, group+".") }
 	for _, placed := range []func(Kind) bool{inGroup, inAbbreviatedGroup} {
@@ -98,6 +97,9 @@ func (r *Reader) Resolve(name string) (Kind, error) {
 				return r.kinds[i], nil
 			}
 		}
+	}
+	if !r.Live() {
+		return Kind{}, fmt.Errorf("the files have no resource type %q", name)
 	}
 	if down := r.Undiscovered(); len(down) > 0 {
 		return Kind{}, fmt.Errorf("the server has no resource type %q, unless it is in an API that doesn't answer: %v", name, down)

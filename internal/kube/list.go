@@ -3,11 +3,14 @@ package kube
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"belay.dev/belay/internal/cluster"
 )
 
 // parallelLists stays inside what API priority and fairness gives one user.
@@ -62,7 +65,8 @@ func (r *Reader) List(ctx context.Context, q Query) ([]*Object, []Failure) {
 					r.Note(kind.Resource(), err)
 				}
 			}
-			if done++; r.Progress != nil {
+			done++
+			if r.Progress != nil {
 				r.Progress(done, len(kinds))
 			}
 			return nil
@@ -89,6 +93,8 @@ func (r *Reader) listKind(ctx context.Context, kind Kind, q Query) ([]*Object, e
 	switch {
 	case err == nil:
 		return objects, nil
+	case errors.Is(err, cluster.ErrPartlyInFiles):
+		return objects, err
 	case r.Withdrawn(ctx, kind, err):
 		return nil, nil
 	}

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/internal/cluster"
+	"belay.dev/belay/policy/object"
 )
 
 // Ref names an object in a report.
@@ -23,7 +23,7 @@ type Ref struct {
 }
 
 // RefTo gives a name the form that reports use.
-func RefTo(r policy.Ref) Ref {
+func RefTo(r object.Ref) Ref {
 	return Ref{Group: r.Kind.Group, Kind: r.Kind.Kind, Namespace: r.Namespace, Name: r.Name}
 }
 
@@ -46,7 +46,7 @@ func (r Ref) Compare(o Ref) int {
 // Object is an object as policies see it, with what a command needs in order to
 // read it again and to explain it.
 type Object struct {
-	policy.Object
+	object.Object
 	// Kind adds what discovery knows to the group and kind of the embedded object.
 	Kind Kind
 	// Version is the one in which it could be read.
@@ -59,7 +59,7 @@ type Object struct {
 // NewObject takes the metadata of an object that was read in that version.
 func NewObject(kind Kind, version string, m *metav1.ObjectMeta) *Object {
 	return &Object{
-		Object: *policy.NewObject(kind.GroupKind, m), Kind: kind, Version: version, ManagedFields: m.ManagedFields,
+		Object: *object.NewObject(kind.GroupKind, m), Kind: kind, Version: version, ManagedFields: m.ManagedFields,
 		GracePeriod: time.Duration(ptr.Deref(m.DeletionGracePeriodSeconds, 0)) * time.Second,
 	}
 }
@@ -72,33 +72,30 @@ func (o *Object) String() string { return o.Ref().String() }
 // Terminating says whether o's deletion has begun. It is false for nil.
 func (o *Object) Terminating() bool { return o != nil && o.Object.Terminating() }
 
-// Path is o's path in the API.
-func (o *Object) Path() string { return path.Join(o.Kind.Path(o.Version, o.Namespace), o.Name) }
+// Address locates o, in the version in which it was read.
+func (o *Object) Address() cluster.Address { return o.Kind.address(o.Version, o.Namespace, o.Name) }
 
 // Get reads one object. If there is none, [Absent] recognises the error.
 func (r *Reader) Get(ctx context.Context, kind Kind, namespace, name string) (*Object, error) {
-	if !kind.Namespaced {
-		namespace = ""
-	}
 	var o *Object
 	err := kind.inAnyVersion(func(version string) error {
-		m, err := r.API.get(ctx, kind.At(version), namespace, name)
+		m, err := r.API.source.Get(ctx, kind.address(version, namespace, name))
 		if err == nil {
 			o = NewObject(kind, version, m)
 		}
 		return err
 	})
 	if o == nil && err == nil {
-		return nil, policy.ErrNotServed
+		return nil, object.ErrNotServed
 	}
 	return o, err
 }
 
-// Find is Get for a name from a report. The error is [policy.ErrNotServed] if the cluster lacks the kind.
+// Find is Get for a name from a report. The error is [object.ErrNotServed] if the cluster lacks the kind.
 func (r *Reader) Find(ctx context.Context, ref Ref) (*Object, error) {
 	kind, served := r.Kind(ref.GroupKind())
 	if !served {
-		return nil, fmt.Errorf("%s: %w", ref.GroupKind(), policy.ErrNotServed)
+		return nil, fmt.Errorf("%s: %w", ref.GroupKind(), object.ErrNotServed)
 	}
 	return r.Get(ctx, kind, ref.Namespace, ref.Name)
 }

@@ -2,12 +2,12 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
+	"belay.dev/belay/internal/cluster"
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/policy"
 )
@@ -30,15 +30,12 @@ func (c *Client) Policies(ctx context.Context) (policy.Input, error) {
 }
 
 func (c *Client) addPolicies(ctx context.Context, in *policy.Input, kind *policykind.Kind) error {
-	ctx, cancel := c.bounded(ctx)
-	defer cancel()
-	stored, err := c.Dynamic.Resource(kind.Resource).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	list := kind.NewList()
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(stored.UnstructuredContent(), list); err != nil {
-		return err
-	}
-	return kind.AddList(in, list)
+	return c.source.EachWhole(ctx, cluster.Selection{Resource: kind.Resource}, func(raw json.RawMessage) error {
+		stored := kind.New()
+		if err := json.Unmarshal(raw, stored); err != nil {
+			return err
+		}
+		kind.Add(in, stored)
+		return nil
+	})
 }

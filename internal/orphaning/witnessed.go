@@ -16,12 +16,12 @@ import (
 
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/route"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // Witnessed says, by live reads, for which of some terminating owners the webhook would have noted a --cascade=orphan.
 // They must have all their labels, since a provider may have added terms to the webhook's selectors.
-func Witnessed(ctx context.Context, api *kube.Client, resource schema.GroupResource, owners []*policy.Object) (map[types.UID]bool, error) {
+func Witnessed(ctx context.Context, api *kube.Client, resource schema.GroupResource, owners []*object.Object) (map[types.UID]bool, error) {
 	if len(owners) == 0 {
 		return nil, nil
 	}
@@ -68,10 +68,10 @@ type namespaceMatcher struct {
 	answers  map[string]bool
 }
 
-func (m *namespaceMatcher) matches(ctx context.Context, o *policy.Object) (bool, error) {
+func (m *namespaceMatcher) matches(ctx context.Context, o *object.Object) (bool, error) {
 	terms, _ := m.selector.Requirements()
 	switch {
-	case o.Kind == policy.KindNamespace:
+	case o.Kind == object.KindNamespace:
 		return m.selector.Matches(labels.Set(o.Labels)), nil
 	case o.Namespace == "":
 		return true, nil
@@ -80,7 +80,7 @@ func (m *namespaceMatcher) matches(ctx context.Context, o *policy.Object) (bool,
 		return m.selector.Matches(labels.Set{corev1.LabelMetadataName: o.Namespace}), nil
 	}
 	if _, known := m.answers[o.Namespace]; !known {
-		namespace, err := m.api.Get(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), policy.Ref{Kind: policy.KindNamespace, Name: o.Namespace})
+		namespace, err := m.api.Get(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), object.Ref{Kind: object.KindNamespace, Name: o.Namespace})
 		if err != nil {
 			return false, err
 		}

@@ -7,7 +7,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // role is a ClusterRole among the files.
@@ -57,7 +57,7 @@ func (c *Contents) Uncovered() (problems []Problem) {
 }
 
 // grants takes any resource of the right group for one whose name is a guess, since the role's author may know better.
-func (r role) grants(right policy.Right, guessed bool) bool {
+func (r role) grants(right object.Right, guessed bool) bool {
 	has := func(list []string, want string) bool {
 		return slices.Contains(list, want) || slices.Contains(list, "*")
 	}

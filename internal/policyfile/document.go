@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/internal/policykind"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -50,8 +50,8 @@ func (c *Contents) addDocument(d *document) {
 		d.report("", "not a Kubernetes object; separate objects with ---, or make them the items of a List")
 		return
 	}
-	object := &unstructured.Unstructured{Object: content}
-	kind, apiVersion := object.GetKind(), object.GetAPIVersion()
+	manifest := &unstructured.Unstructured{Object: content}
+	kind, apiVersion := manifest.GetKind(), manifest.GetAPIVersion()
 	group, _, _ := strings.Cut(apiVersion, "/")
 	meant := nearest(kind, kindNames())
 	switch items, listed := content["items"]; {
@@ -60,7 +60,7 @@ func (c *Contents) addDocument(d *document) {
 	case listed && strings.HasSuffix(kind, "List"):
 		items, _ := items.([]any)
 		c.addItems(d, items)
-	case object.GroupVersionKind().GroupKind() == policy.KindDefinition:
+	case manifest.GroupVersionKind().GroupKind() == object.KindDefinition:
 		c.Skipped++
 		c.addDefinition(content)
 	case group == rbacv1.GroupName && kind == "ClusterRole":
@@ -73,7 +73,7 @@ func (c *Contents) addDocument(d *document) {
 	case apiVersion != v1alpha1.GroupVersion.String():
 		d.report("apiVersion", "must be %s, not %q", v1alpha1.GroupVersion, apiVersion)
 	default:
-		c.addPolicy(d, object)
+		c.addPolicy(d, manifest)
 	}
 }
 
@@ -98,22 +98,29 @@ func (c *Contents) addItems(list *document, items []any) {
 
 func (c *Contents) addDefinition(content map[string]any) {
 	var crd apiextensionsv1.CustomResourceDefinition
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(content, &crd) == nil && crd.Spec.Names.Plural != "" {
-		c.Kinds[schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}] = policy.Served{
-			Resource:   schema.GroupVersionResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural},
-			Namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped, Deletable: true,
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(content, &crd) != nil || crd.Spec.Names.Plural == "" {
+		return
+	}
+	kind := schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}
+	c.Kinds[kind] = object.Served{
+		Resource:   schema.GroupVersionResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural},
+		Namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped, Deletable: true,
+	}
+	for _, version := range crd.Spec.Versions {
+		if version.Schema != nil {
+			c.schemas[kind] = append(c.schemas[kind], version.Schema.OpenAPIV3Schema)
 		}
 	}
 }
 
-func (c *Contents) addPolicy(d *document, object *unstructured.Unstructured) {
-	d.kind, d.name = policykind.Named(object.GetKind()), object.GetKind()+"/"+object.GetName()
-	if first, twice := c.defined[d.name]; twice && object.GetName() != "" {
+func (c *Contents) addPolicy(d *document, manifest *unstructured.Unstructured) {
+	d.kind, d.name = policykind.Named(manifest.GetKind()), manifest.GetKind()+"/"+manifest.GetName()
+	if first, twice := c.defined[d.name]; twice && manifest.GetName() != "" {
 		d.report("metadata.name", "already defined at %s", first)
 	} else {
 		c.defined[d.name] = d.placeOf("")
 	}
-	if p := d.validate(object.Object); len(d.problems) == 0 {
+	if p := d.validate(manifest.Object); len(d.problems) == 0 {
 		d.policy = p
 		c.policies = append(c.policies, d)
 	}
@@ -123,9 +130,11 @@ func (c *Contents) addPolicy(d *document, object *unstructured.Unstructured) {
 func (c *Contents) review(d *document) {
 	d.checkKinds(c.Kinds)
 	if len(d.problems) == 0 {
-		d.checkExpressions()
+		d.checkExpressions(c.schemas)
+		d.checkPaths(c.schemas)
 	}
-	if c.Problems = append(c.Problems, d.problems...); len(d.problems) > 0 {
+	c.Problems = append(c.Problems, d.problems...)
+	if len(d.problems) > 0 {
 		return
 	}
 	d.kind.Add(&c.Input, d.policy)

@@ -1,8 +1,6 @@
 package policyfile
 
 import (
-	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -10,36 +8,41 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 // checkExpressions reports the fields that an expression reads and its objects can't
 // have. Objects have no type in CEL, so such an expression compiles, and then always fails.
-func (d *document) checkExpressions() {
+func (d *document) checkExpressions(defined schemas) {
 	p, ok := d.policy.(*v1alpha1.OwnershipPolicy)
 	if !ok {
 		return
 	}
 	variables := map[string][]schema.GroupKind{
 		"owner":           {{Group: p.Spec.Owner.Group, Kind: p.Spec.Owner.Kind}},
-		"namespaceObject": {policy.KindNamespace},
+		"namespaceObject": {object.KindNamespace},
 	}
 	for _, kind := range p.Spec.Children.Kinds {
 		variables["child"] = append(variables["child"], kind.GroupKind())
 	}
+	relatedMatch, suffixMatch := "", ""
+	if p.Spec.Owner.From != nil {
+		suffixMatch = p.Spec.Owner.From.SuffixMatch
+	}
 	if p.Spec.Related != nil {
+		relatedMatch = p.Spec.Related.Match
 		variables["related"] = []schema.GroupKind{p.Spec.Related.GroupKind()}
 	}
 	for _, e := range []struct{ path, text string }{
 		{"spec.children.match", p.Spec.Children.Match}, {"spec.keepWhile", p.Spec.KeepWhile},
-		{"spec.keepIf", p.Spec.KeepIf}, {"spec.sharedKeys", p.Spec.SharedKeys},
+		{"spec.keepIf", p.Spec.KeepIf}, {"spec.sharedKeys", p.Spec.SharedKeys}, {"spec.related.match", relatedMatch},
+		{"spec.owner.from.suffixMatch", suffixMatch},
 	} {
 		for _, read := range fieldsRead(e.text) {
-			if name, known := lackedByAll(variables[read[0]], read[1:]); name != "" {
+			if name, known := defined.lackedByAll(variables[read[0]], read[1:]); name != "" {
 				d.report(e.path, "%s has no field %q%s", strings.Join(read[:slices.Index(read[1:], name)+1], "."), name, suggestion(name, known))
 			}
 		}
@@ -91,24 +94,4 @@ func selected(e ast.NavigableExpr) (string, ast.NavigableExpr) {
 		return string(name), outer
 	}
 	return "", nil
-}
-
-// lackedByAll returns the step of a path that none of the kinds has, with the fields that could stand there.
-func lackedByAll(kinds []schema.GroupKind, path []string) (name string, known []string) {
-	for _, kind := range kinds {
-		t := builtIn()[kind]
-		if t == nil {
-			// Of another kind only the metadata is known, so another field is wrong only if it is nearly that word.
-			if len(path) == 0 || nearest(path[0], []string{"metadata"}) == "" {
-				return "", nil
-			}
-			t = reflect.TypeFor[metav1.PartialObjectMetadata]()
-		}
-		lacked, fields := firstUnknown(t, path)
-		if lacked == "" {
-			return "", nil
-		}
-		name, known = lacked, slices.Sorted(maps.Keys(fields))
-	}
-	return name, known
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // maxFileSize is far above any set of policies, and stops an endless stream.
@@ -55,16 +56,23 @@ type Contents struct {
 	Warnings []Problem
 
 	// add takes each document that is read.
-	add      func(*document)
+	add func(*document)
+	// addStray, unless it is nil, takes the problem of a file in a folder that has no object at all.
+	addStray func(Problem)
+	// maxSize replaces maxFileSize, unless it is zero.
+	maxSize int
+	// inFolder says that the file being read was found in a folder, and not named by the user.
+	inFolder bool
 	files    []string
 	defined  map[string]Place
 	policies []*document
 	roles    []role
+	schemas  schemas
 }
 
 // Read reads files, the manifests in directories, and for "-" standard input.
 func Read(paths []string, recursive bool, stdin io.Reader) (*Contents, error) {
-	c := &Contents{Input: policy.Input{Kinds: policy.Kinds{}}, defined: map[string]Place{}}
+	c := &Contents{Input: policy.Input{Kinds: object.Kinds{}}, defined: map[string]Place{}, schemas: schemas{}}
 	c.add = c.addDocument
 	if err := c.readAll(paths, recursive, stdin); err != nil {
 		return nil, err
@@ -103,6 +111,8 @@ func (c *Contents) walk(root string, recursive bool) error {
 	if !info.IsDir() {
 		return c.open(root)
 	}
+	c.inFolder = true
+	defer func() { c.inFolder = false }()
 	return fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -124,21 +134,40 @@ func (c *Contents) open(path string) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err == nil && info.Size() > int64(c.limit()) {
+		// A failure leaves a start that has no object.
+		start, _ := io.ReadAll(io.LimitReader(file, startSize))
+		if c.isStray(start) {
+			c.addStray(Problem{Place: Place{File: path}, Message: fmt.Sprintf("larger than %d MiB", c.limit()>>20)})
+			return nil
+		}
+		return c.tooLarge(path)
+	}
 	return c.read(path, file)
 }
 
 func (c *Contents) read(name string, in io.Reader) error {
-	data, err := io.ReadAll(io.LimitReader(in, maxFileSize+1))
+	data, err := io.ReadAll(io.LimitReader(in, int64(c.limit())+1))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	if len(data) > maxFileSize {
-		return fmt.Errorf("%s: larger than %d MiB", name, maxFileSize>>20)
+	if len(data) > c.limit() {
+		return c.tooLarge(name)
 	}
-	documents, problems := parse(name, data)
-	c.files, c.Problems = append(c.files, name), append(c.Problems, problems...)
-	for _, d := range documents {
-		c.add(d)
+	c.files = append(c.files, name)
+	// Asked first, so that a large file isn't kept in memory beside the parser's copy.
+	stray := c.isStray(data)
+	problems := parse(name, data, c.add)
+	if len(problems) > 0 && stray {
+		c.addStray(problems[0])
+		return nil
 	}
+	c.Problems = append(c.Problems, problems...)
 	return nil
+}
+
+func (c *Contents) limit() int { return cmp.Or(c.maxSize, maxFileSize) }
+
+func (c *Contents) tooLarge(name string) error {
+	return fmt.Errorf("%s: larger than %d MiB", name, c.limit()>>20)
 }

@@ -16,13 +16,14 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"belay.dev/belay/internal/policykind"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 // builtIn has Kubernetes' own kinds, each with the Go type of its stable version if it has one.
 var builtIn = sync.OnceValue(func() map[schema.GroupKind]reflect.Type {
 	kinds := map[schema.GroupKind]reflect.Type{
-		policy.KindDefinition: reflect.TypeFor[apiextensionsv1.CustomResourceDefinition](),
+		object.KindDefinition: reflect.TypeFor[apiextensionsv1.CustomResourceDefinition](),
 		{Group: "apiregistration.k8s.io", Kind: "APIService"}: nil,
 	}
 	for kind, t := range scheme.Scheme.AllKnownTypes() {
@@ -42,14 +43,14 @@ var builtIn = sync.OnceValue(func() map[schema.GroupKind]reflect.Type {
 
 // checkKinds reports the kinds in a policy that no cluster will ever serve. Admission
 // can't refuse them, since a policy may come before the CRD that it names.
-func (d *document) checkKinds(defined policy.Kinds) {
+func (d *document) checkKinds(defined object.Kinds) {
 	known := slices.AppendSeq(slices.Collect(maps.Keys(builtIn())), maps.Keys(defined))
 	// Of two kinds with one name, such as Event, the core group's is suggested.
 	slices.SortFunc(known, func(a, b schema.GroupKind) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind))
 	})
 	eachKind("", d.value, definitions()[d.kind.Name].structure, func(path string, kind schema.GroupKind) {
-		if advice := misspelt(kind, known); advice != "" {
+		if advice := cmp.Or(misspelt(kind, known), misplaced(kind, defined)); advice != "" {
 			d.report(path+".kind", "%s", advice)
 		}
 	})
@@ -64,7 +65,7 @@ func eachKind(path string, value any, s *structuralschema.Structural, visit func
 		}
 	case map[string]any:
 		kind, _ := value["kind"].(string)
-		if _, grouped := s.Properties["group"]; grouped && kind != "" {
+		if _, grouped := s.Properties["group"]; grouped && kind != "" && kind != v1alpha1.AnyKind {
 			group, _ := value["group"].(string)
 			visit(path, schema.GroupKind{Group: group, Kind: kind})
 		}
@@ -88,7 +89,8 @@ func misspelt(kind schema.GroupKind, known []schema.GroupKind) string {
 	for _, fits := range []func(schema.GroupKind) bool{
 		func(k schema.GroupKind) bool { return sameGroup(k) && sameName(k) },
 		func(k schema.GroupKind) bool {
-			return sameName(k) && (closed || distance(k.Group, kind.Group) <= 1 && strings.HasSuffix(k.Group, ".k8s.io"))
+			nearlyKubernetes := distance(k.Group, kind.Group) <= 1 && strings.HasSuffix(k.Group, ".k8s.io")
+			return sameName(k) && (closed || nearlyKubernetes)
 		},
 		func(k schema.GroupKind) bool {
 			return sameGroup(k) && closed && nearest(kind.Kind, []string{k.Kind}) != ""
@@ -99,8 +101,25 @@ func misspelt(kind schema.GroupKind, known []schema.GroupKind) string {
 		}
 	}
 	// A later Kubernetes may add a kind to its other groups, but not to the core one.
-	if kind.Group == "" || closed && !slices.ContainsFunc(known, sameGroup) {
+	noSuchGroup := closed && !slices.ContainsFunc(known, sameGroup)
+	if kind.Group == "" || noSuchGroup {
 		return fmt.Sprintf("there is no %s; set group to the part of its apiVersion before the slash", inWords(kind))
+	}
+	return ""
+}
+
+// misplaced says what was meant by a kind that the CRDs among the files nearly define, and otherwise returns "".
+func misplaced(kind schema.GroupKind, defined object.Kinds) string {
+	_, isDefined := defined[kind]
+	if _, isBuiltIn := builtIn()[kind]; isDefined || isBuiltIn {
+		return ""
+	}
+	for _, k := range object.SortKinds(slices.Collect(maps.Keys(defined))) {
+		wrongGroup := strings.EqualFold(k.Kind, kind.Kind)
+		wrongName := k.Group == kind.Group && distance(strings.ToLower(k.Kind), strings.ToLower(kind.Kind)) == 1
+		if wrongGroup || wrongName {
+			return fmt.Sprintf("the files define %s, not %s; if both exist, add the other CRD", inWords(k), inWords(kind))
+		}
 	}
 	return ""
 }

@@ -6,12 +6,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
+
+const notAnObject = "not a Kubernetes object: it needs an apiVersion, a kind and a metadata.name"
 
 // Manifest names an object in a file. Its namespace is empty if the file gives none.
 type Manifest struct {
-	policy.Ref
+	object.Ref
 	Place Place
 }
 
@@ -25,9 +27,9 @@ func Manifests(paths []string, recursive bool, stdin io.Reader) (manifests []Man
 		case listed && strings.HasSuffix(o.GetKind(), "List"):
 			c.addItems(d, items)
 		case o.GetKind() == "" || o.GetAPIVersion() == "" || o.GetName() == "":
-			c.Problems = append(c.Problems, d.problem("", "not a Kubernetes object: it needs an apiVersion, a kind and a metadata.name"))
+			c.Problems = append(c.Problems, d.problem("", notAnObject))
 		default:
-			manifests = append(manifests, Manifest{policy.Ref{Kind: o.GroupVersionKind().GroupKind(), Namespace: o.GetNamespace(), Name: o.GetName()}, d.placeOf("")})
+			manifests = append(manifests, Manifest{object.Ref{Kind: o.GroupVersionKind().GroupKind(), Namespace: o.GetNamespace(), Name: o.GetName()}, d.placeOf("")})
 		}
 	}
 	err = c.readAll(paths, recursive, stdin)

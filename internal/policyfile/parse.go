@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -19,53 +21,79 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
+// largeDocument is larger than any one object that an API server stores.
+const largeDocument = 4 << 20
+
+// longLine is longer than a line that a person writes.
+const longLine = 300
+
 // maxDepth is far above the nesting of any real manifest, the schemas of large CRDs included.
 const maxDepth = 256
 
 var (
-	// A mark at the start of a later line comes of joining files with cat.
-	byteOrderMark = regexp.MustCompile(`(?m)^\x{feff}`)
-	lineEnd       = regexp.MustCompile(`\r\n?`)
-	separator     = regexp.MustCompile(`(?m)^(%.*\n)*---([ \t]|$)`)
-	lineInError   = regexp.MustCompile(`line (\d+): (.*)`)
-	earlierLine   = regexp.MustCompile(`at line \d+$`)
+	separator   = regexp.MustCompile(`(?m)^(%.*\n)*---([ \t]|$)`)
+	lineInError = regexp.MustCompile(`line (\d+): (.*)`)
+	earlierLine = regexp.MustCompile(`at line \d+$`)
 )
 
-// parse returns a file's documents, and a problem for each part that can't be decoded.
-func parse(file string, data []byte) (documents []*document, problems []Problem) {
+// parse hands a file's documents to add one by one, and returns a problem for each part that can't be decoded.
+func parse(file string, data []byte, add func(*document)) (problems []Problem) {
 	// PowerShell's > writes UTF-16.
 	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
 	if err != nil {
-		return nil, []Problem{{Place: Place{File: file}, Message: err.Error()}}
+		return []Problem{{Place: Place{File: file}, Message: err.Error()}}
 	}
-	data = lineEnd.ReplaceAll(byteOrderMark.ReplaceAll(data, nil), []byte("\n"))
+	// A mark at the start of a later line comes of joining files with cat.
+	data = []byte(strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff")))
 	line := 0
 	for text := range bytes.Lines(data) {
-		if line++; !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-			return nil, []Problem{{Place: Place{file, line}, Message: "not UTF-8; save the file as UTF-8"}}
+		line++
+		if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+			return []Problem{{Place: Place{file, line}, Message: "not UTF-8; save the file as UTF-8"}}
 		}
 	}
 
 	// The decoder counts lines from the start of a document, so it gets one at a time.
 	start, at := 0, Place{file, 1}
 	for _, between := range append(separator.FindAllIndex(data, -1), []int{len(data), len(data)}) {
-		decoded, problem := decode(data[start:between[0]], at)
-		if documents = append(documents, decoded...); problem != nil {
-			problems = append(problems, *problem)
+		for text, at := range itemsOfLargeList(data[start:between[0]], at) {
+			if problem := decode(text, at, add); problem != nil {
+				problems = append(problems, *problem)
+			}
 		}
 		at, start = at.after(data[start:between[1]]), between[1]
 	}
-	return documents, problems
+	return problems
+}
+
+// itemsOfLargeList cuts a large List, laid out as kubectl writes it, into its items, so that the YAML parser
+// never holds them all. Each keeps its columns, as a document of its own. Any other text is yielded whole.
+func itemsOfLargeList(text []byte, at Place) iter.Seq2[[]byte, Place] {
+	return func(yield func([]byte, Place) bool) {
+		head, items, listed := bytes.Cut(text, []byte("\nitems:\n- "))
+		items, _, ended := bytes.Cut(items, []byte("\nkind: List\n"))
+		if len(text) <= largeDocument || !listed || !ended {
+			yield(text, at)
+			return
+		}
+		at = at.after(head).after([]byte("\n\n"))
+		for item := range bytes.SplitSeq(items, []byte("\n- ")) {
+			if !yield(slices.Concat([]byte("  "), item, []byte("\n")), at) {
+				return
+			}
+			at = at.after(item).after([]byte("\n"))
+		}
+	}
 }
 
 // decode reads one YAML document, or a stream of JSON values, with kubectl's decoder. The text begins at the given place.
-func decode(text []byte, at Place) (documents []*document, _ *Problem) {
+func decode(text []byte, at Place, add func(*document)) *Problem {
 	for decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), 4096); ; {
 		var raw json.RawMessage
 		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
-			return documents, nil
+			return nil
 		} else if err != nil {
-			return documents, syntaxProblem(err, text, at)
+			return syntaxProblem(err, text, at)
 		}
 		if len(raw) == 0 || string(raw) == "null" {
 			continue
@@ -78,9 +106,9 @@ func decode(text []byte, at Place) (documents []*document, _ *Problem) {
 			at, text = d.start.after(raw), text[skipped+len(raw):]
 		}
 		if problem := d.load(raw, source); problem != nil {
-			return documents, problem
+			return problem
 		}
-		documents = append(documents, d)
+		add(d)
 	}
 }
 
@@ -92,9 +120,13 @@ func (d *document) load(raw json.RawMessage, source []byte) *Problem {
 	if deeperThan(d.value, maxDepth) {
 		return &Problem{Place: d.start, Message: fmt.Sprintf("nested more than %d levels deep", maxDepth)}
 	}
-	// A few JSON texts are not YAML. Their problems are reported at their first line.
+	// A snapshot in JSON has each object on one line, so there are none to find.
+	if len(source) > longLine && source[0] == '{' && bytes.IndexByte(source, '\n') < 0 {
+		return nil
+	}
+	// Finding lines takes many times a document's size in memory. A few JSON texts are not YAML. The problems of both are reported at their first line.
 	var root yaml.Node
-	if yaml.Unmarshal(source, &root) != nil || len(root.Content) == 0 {
+	if len(source) > largeDocument || yaml.Unmarshal(source, &root) != nil || len(root.Content) == 0 {
 		return nil
 	}
 	d.node = root.Content[0]

@@ -10,6 +10,7 @@ import (
 
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 const (
@@ -51,7 +52,7 @@ func (c *Contents) Roles() (roles []rbacv1.ClusterRole, guessed []string) {
 }
 
 // rights returns what the policies need, in order, and the resources whose names are guesses.
-func (c *Contents) rights(policies ...*document) ([]policy.Right, map[schema.GroupResource]bool) {
+func (c *Contents) rights(policies ...*document) ([]object.Right, map[schema.GroupResource]bool) {
 	in, guessed := policy.Input{Kinds: maps.Clone(c.Kinds)}, map[schema.GroupResource]bool{}
 	for _, d := range policies {
 		d.kind.Add(&in, d.policy)
@@ -59,7 +60,7 @@ func (c *Contents) rights(policies ...*document) ([]policy.Right, map[schema.Gro
 			_, defined := c.Kinds[kind]
 			if _, own := builtIn()[kind]; !own && !defined {
 				resource := schema.GroupVersionResource{Group: kind.Group, Resource: policykind.GuessPlural(kind.Kind)}
-				in.Kinds[kind], guessed[resource.GroupResource()] = policy.Served{Resource: resource, Namespaced: true, Deletable: true}, true
+				in.Kinds[kind], guessed[resource.GroupResource()] = object.Served{Resource: resource, Namespaced: true, Deletable: true}, true
 			}
 		}
 	}

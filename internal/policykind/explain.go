@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // ExplainNotServed says what to do about a kind that a policy names and the cluster lacks.
@@ -17,7 +17,7 @@ func ExplainNotServed(kind schema.GroupKind) string {
 }
 
 // ExplainMissing names the rights that Belay lacks for a policy, and ends in the command that grants them.
-func (k *Kind) ExplainMissing(p Policy, missing []policy.Right, served policy.Kinds) string {
+func (k *Kind) ExplainMissing(p Policy, missing []object.Right, served object.Kinds) string {
 	var rights []string
 	for _, right := range missing {
 		if text := right.Verb + " " + right.Resource.String(); !slices.Contains(rights, text) {

@@ -16,10 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // All lists the kinds of policy.
-var All = []*Kind{Ownership, Teardown, Protection}
+var All = []*Kind{Ownership, Teardown, Protection, Recovery}
 
 // Kind describes one kind of policy. Its functions that take an object take only one that New made.
 type Kind struct {
@@ -53,11 +54,11 @@ type Policy struct {
 	// Named lists the kinds of object that the policy names, and Watched those of them that Belay has to watch.
 	Named, Watched []schema.GroupKind
 	// Rights lists what Belay needs, beside reading, to enforce the policy.
-	Rights []policy.Right
+	Rights []object.Right
 }
 
 // ErrorsIn adds to the policy's errors those that depend on what a cluster serves.
-func (p Policy) ErrorsIn(served policy.Kinds) field.ErrorList {
+func (p Policy) ErrorsIn(served object.Kinds) field.ErrorList {
 	errs := slices.Clone(p.Errors)
 	for _, kind := range p.Watched {
 		if served[kind].Unwatchable {
@@ -81,7 +82,7 @@ func (k *Kind) GroupKind() schema.GroupKind {
 }
 
 // Alone compiles a policy by itself, for a cluster that serves the given kinds. These may be nil.
-func (k *Kind) Alone(p client.Object, served policy.Kinds) Policy {
+func (k *Kind) Alone(p client.Object, served object.Kinds) Policy {
 	// A set leaves out the policies that are being deleted.
 	p = p.DeepCopyObject().(client.Object)
 	p.SetDeletionTimestamp(nil)

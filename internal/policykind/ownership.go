@@ -6,6 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -15,7 +16,7 @@ var Ownership = &Kind{
 	Resource: v1alpha1.GroupVersion.WithResource("ownershippolicies"),
 	New:      func() client.Object { return &v1alpha1.OwnershipPolicy{} },
 	NewList:  func() client.ObjectList { return &v1alpha1.OwnershipPolicyList{} },
-	Validate: func(p client.Object) field.ErrorList { return policy.ValidateOwnership(p.(*v1alpha1.OwnershipPolicy)) },
+	Validate: func(p client.Object) field.ErrorList { return ownership.Compile(p.(*v1alpha1.OwnershipPolicy)).Errors },
 	Status: func(p client.Object) (*int64, *[]metav1.Condition) {
 		status := &p.(*v1alpha1.OwnershipPolicy).Status
 		return &status.ObservedGeneration, &status.Conditions
@@ -26,10 +27,10 @@ var Ownership = &Kind{
 	Stored: func(in policy.Input) []client.Object { return pointers(in.Ownership) },
 	Compiled: func(set *policy.Set) []Policy {
 		var policies []Policy
-		for _, p := range set.Ownership {
+		for _, p := range set.Ownership.Policies {
 			described := Policy{Object: p.OwnershipPolicy, Errors: p.Errors, Warnings: ownershipWarnings(set, p), Audit: p.Audit(), Named: p.Kinds(), Watched: p.Kinds()}
 			for _, kind := range p.Kinds() {
-				described.Rights = append(described.Rights, set.OwnershipRights(p, kind)...)
+				described.Rights = append(described.Rights, set.Ownership.Rights(p, kind)...)
 			}
 			policies = append(policies, described)
 		}
@@ -37,7 +38,7 @@ var Ownership = &Kind{
 	},
 }
 
-func ownershipWarnings(set *policy.Set, p *policy.Ownership) []string {
+func ownershipWarnings(set *policy.Set, p *ownership.Policy) []string {
 	owner := p.Spec.Owner
 	served, known := set.Kinds()[p.OwnerKind]
 	if owner.From == nil || owner.From.Namespace == nil || owner.NamespaceSelector != nil || known && !served.Namespaced {

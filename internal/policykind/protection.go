@@ -6,6 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/protection"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -16,7 +17,7 @@ var Protection = &Kind{
 	New:      func() client.Object { return &v1alpha1.ProtectionPolicy{} },
 	NewList:  func() client.ObjectList { return &v1alpha1.ProtectionPolicyList{} },
 	Validate: func(p client.Object) field.ErrorList {
-		return policy.ValidateProtection(p.(*v1alpha1.ProtectionPolicy))
+		return protection.Compile(p.(*v1alpha1.ProtectionPolicy)).Errors
 	},
 	Status: func(p client.Object) (*int64, *[]metav1.Condition) {
 		status := &p.(*v1alpha1.ProtectionPolicy).Status
@@ -28,7 +29,7 @@ var Protection = &Kind{
 	Stored: func(in policy.Input) []client.Object { return pointers(in.Protection) },
 	Compiled: func(set *policy.Set) []Policy {
 		var policies []Policy
-		for _, p := range set.Protections {
+		for _, p := range set.Protection.Policies {
 			policies = append(policies, Policy{Object: p.ProtectionPolicy, Errors: p.Errors, Audit: p.Audit(), Named: p.NamedKinds(), Watched: p.WatchedKinds()})
 		}
 		return policies

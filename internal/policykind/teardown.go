@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/teardown"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -17,7 +18,7 @@ var Teardown = &Kind{
 	Resource: v1alpha1.GroupVersion.WithResource("teardownpolicies"),
 	New:      func() client.Object { return &v1alpha1.TeardownPolicy{} },
 	NewList:  func() client.ObjectList { return &v1alpha1.TeardownPolicyList{} },
-	Validate: func(p client.Object) field.ErrorList { return policy.ValidateTeardown(p.(*v1alpha1.TeardownPolicy)) },
+	Validate: func(p client.Object) field.ErrorList { return teardown.Compile(p.(*v1alpha1.TeardownPolicy)).Errors },
 	Status: func(p client.Object) (*int64, *[]metav1.Condition) {
 		status := &p.(*v1alpha1.TeardownPolicy).Status
 		return &status.ObservedGeneration, &status.Conditions
@@ -28,10 +29,10 @@ var Teardown = &Kind{
 	Stored: func(in policy.Input) []client.Object { return pointers(in.Teardown) },
 	Compiled: func(set *policy.Set) []Policy {
 		var policies []Policy
-		for _, p := range set.Teardowns {
+		for _, p := range set.Teardown.Policies {
 			policies = append(policies, Policy{
 				Object: p.TeardownPolicy, Errors: p.Errors, Audit: p.Audit(),
-				Named: slices.Concat(p.HeldKinds(), p.AwaitedKinds()), Rights: set.TeardownRights(p),
+				Named: slices.Concat(p.HeldKinds(), p.AwaitedKinds()), Rights: set.Teardown.Rights(p),
 			})
 		}
 		return policies

@@ -21,11 +21,13 @@ import (
 	"belay.dev/belay/internal/inventory"
 )
 
-// Whatever waits for a retry is a deletion that someone is watching, so the back-off stays short.
 const (
-	firstRetry   = 50 * time.Millisecond
-	longestRetry = 10 * time.Second
-	afterRace    = 200 * time.Millisecond
+	// Whatever waits for a retry is a deletion that someone may be watching, so at first the back-off stays short.
+	firstRetry, longestEarlyRetry = 50 * time.Millisecond, 10 * time.Second
+	// After this many failures in a row, which take about two minutes, a key is tried only this often.
+	earlyRetries, lateRetry = 20, time.Minute
+
+	afterRace = 200 * time.Millisecond
 	// A key that loses this many races in a row is in trouble, and is logged and backed off as for any error.
 	racesTolerated = 25
 )
@@ -45,14 +47,14 @@ func (q *Queue[K]) Run(mgr manager.Manager, name string, workers int, handle Rec
 	c, err := controller.NewTyped(name, mgr, controller.TypedOptions[K]{
 		MaxConcurrentReconciles: workers,
 		UsePriorityQueue:        new(true),
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetry, longestRetry),
+		RateLimiter:             backOff[K](),
 		Reconciler: reconcile.TypedFunc[K](func(ctx context.Context, key K) (reconcile.Result, error) {
 			after, err := handle(ctx, key)
 			switch {
 			case err == nil:
 				races.Forget(key)
 				return reconcile.Result{RequeueAfter: after}, nil
-			case ctx.Err() != nil || Raced(err) && races.NumRequeues(key) < racesTolerated:
+			case ctx.Err() != nil, Raced(err) && races.NumRequeues(key) < racesTolerated:
 				races.When(key)
 				return reconcile.Result{RequeueAfter: afterRace}, nil
 			case after > 0:
@@ -74,6 +76,13 @@ func (q *Queue[K]) Run(mgr manager.Manager, name string, workers int, handle Rec
 		started()
 		return nil
 	}))
+}
+
+func backOff[K comparable]() workqueue.TypedRateLimiter[K] {
+	return workqueue.NewTypedMaxOfRateLimiter(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetry, longestEarlyRetry),
+		workqueue.NewTypedItemFastSlowRateLimiter[K](0, lateRetry, earlyRetries),
+	)
 }
 
 // Raced says whether an error only means that a cache is about to catch up, or that another writer came first.

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"belay.dev/belay/internal/policykind"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -22,18 +22,18 @@ var (
 	CascadeTimeout    = Reason{"CascadeTimeout", corev1.EventTypeWarning}
 	CascadePaused     = Reason{"CascadePaused", corev1.EventTypeWarning}
 	ChildrenRecreated = Reason{"ChildrenRecreated", corev1.EventTypeWarning}
+	StuckDeletion     = Reason{"StuckDeletion", corev1.EventTypeWarning}
 	Spared            = Reason{"Spared", corev1.EventTypeWarning}
 	Pruned            = Reason{"Pruned", corev1.EventTypeNormal}
 	PrunePaused       = Reason{"PrunePaused", corev1.EventTypeWarning}
 	Contested         = Reason{"Contested", corev1.EventTypeWarning}
 	Unreadable        = Reason{"Unreadable", corev1.EventTypeWarning}
 	Held              = Reason{"Held", corev1.EventTypeNormal}
+	HoldCycle         = Reason{"HoldCycle", corev1.EventTypeWarning}
 	HoldTimeout       = Reason{"HoldTimeout", corev1.EventTypeWarning}
 	Released          = Reason{"Released", corev1.EventTypeNormal}
 	WouldCascade      = Reason{"WouldCascade", corev1.EventTypeNormal}
 	WouldPrune        = Reason{"WouldPrune", corev1.EventTypeNormal}
-	Deferred          = Reason{"Deferred", corev1.EventTypeNormal}
-	DeferralCancelled = Reason{"DeferralCancelled", corev1.EventTypeNormal}
 	DeleteRefused     = Reason{"DeleteRefused", corev1.EventTypeWarning}
 	WouldRefuse       = Reason{"WouldRefuse", corev1.EventTypeNormal}
 	WouldHold         = Reason{"WouldHold", corev1.EventTypeNormal}
@@ -46,7 +46,7 @@ type Events struct {
 }
 
 // OnObject records an event on a user's object.
-func (e Events) OnObject(kinds policy.Kinds, o *policy.Object, reason Reason, note string) {
+func (e Events) OnObject(kinds object.Kinds, o *object.Object, reason Reason, note string) {
 	e.record(&corev1.ObjectReference{
 		APIVersion: kinds[o.Kind].Resource.GroupVersion().String(), Kind: o.Kind.Kind,
 		Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion,

@@ -12,11 +12,11 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"belay.dev/belay/internal/policykind"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 var (
-	child   = policy.Ref{Kind: schema.GroupKind{Kind: "Secret"}, Namespace: "shop", Name: "child"}
+	child   = object.Ref{Kind: schema.GroupKind{Kind: "Secret"}, Namespace: "shop", Name: "child"}
 	secrets = schema.GroupResource{Resource: "secrets"}
 )
 

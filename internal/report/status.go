@@ -11,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -25,42 +26,43 @@ type StatusStore struct {
 	clock clock.PassiveClock
 
 	mu     sync.Mutex
-	states map[policy.Ref][]unique.Handle[ChildState]
+	states map[object.Ref][]unique.Handle[ChildState]
 	counts map[ChildState]int32
 	// stateless has the objects that were examined and turned out to be nobody's children. It is nil after [StatusStore.CaughtUp].
-	stateless map[policy.Ref]struct{}
+	stateless map[object.Ref]struct{}
 	prunes    map[string]Prunes
 	cascades  map[string]Prunes
 	// held lacks a scope until its controller has reported.
 	held      map[v1alpha1.TeardownScope]map[string][]v1alpha1.HeldNamespace
 	protected map[types.UID]v1alpha1.ProtectionPolicyStatus
+	recovery  map[types.UID]Recovery
 	problems  map[subject]problem
 }
 
 // ChildState is a child's state under one policy.
 type ChildState struct {
 	Policy string
-	State  policy.State
+	State  ownership.State
 }
 
 // Prunes is what a policy has to delete under its brake.
 type Prunes struct {
 	Count int
-	Brake policy.Brake
+	Brake ownership.Brake
 }
 
 // NewStatusStore returns an empty store.
 func NewStatusStore(clock clock.PassiveClock) *StatusStore {
 	return &StatusStore{
 		Changed: func() {}, Urgent: func() {}, Refused: func() {}, clock: clock,
-		states: map[policy.Ref][]unique.Handle[ChildState]{}, counts: map[ChildState]int32{},
-		stateless: map[policy.Ref]struct{}{}, problems: map[subject]problem{},
+		states: map[object.Ref][]unique.Handle[ChildState]{}, counts: map[ChildState]int32{},
+		stateless: map[object.Ref]struct{}{}, problems: map[subject]problem{},
 		held: map[v1alpha1.TeardownScope]map[string][]v1alpha1.HeldNamespace{},
 	}
 }
 
 // SetChild replaces a child's states, and returns those that are new.
-func (s *StatusStore) SetChild(child policy.Ref, states ...ChildState) (fresh []ChildState) {
+func (s *StatusStore) SetChild(child object.Ref, states ...ChildState) (fresh []ChildState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	was := map[ChildState]bool{}
@@ -87,7 +89,7 @@ func (s *StatusStore) SetChild(child policy.Ref, states ...ChildState) (fresh []
 }
 
 // ChildrenExcept lists the children that have a state and fail a test, which must not use the store.
-func (s *StatusStore) ChildrenExcept(test func(policy.Ref) bool) (children []policy.Ref) {
+func (s *StatusStore) ChildrenExcept(test func(object.Ref) bool) (children []object.Ref) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for child := range s.states {
@@ -99,18 +101,18 @@ func (s *StatusStore) ChildrenExcept(test func(policy.Ref) bool) (children []pol
 }
 
 // IsChild says whether an object has a state under any policy.
-func (s *StatusStore) IsChild(object policy.Ref) bool {
+func (s *StatusStore) IsChild(ref object.Ref) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.states[object]) > 0
+	return len(s.states[ref]) > 0
 }
 
 // Examined says whether SetChild has been called for an object, which is how a new leader tells that its counts are complete.
-func (s *StatusStore) Examined(object policy.Ref) bool {
+func (s *StatusStore) Examined(ref object.Ref) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, stateless := s.stateless[object]
-	return stateless || s.stateless == nil || len(s.states[object]) > 0
+	_, stateless := s.stateless[ref]
+	return stateless || s.stateless == nil || len(s.states[ref]) > 0
 }
 
 // CaughtUp frees the memory that Examined needs, which from now on is true for every object.
@@ -121,7 +123,7 @@ func (s *StatusStore) CaughtUp() {
 }
 
 // Count returns the number of a policy's children in a state.
-func (s *StatusStore) Count(name string, state policy.State) int32 {
+func (s *StatusStore) Count(name string, state ownership.State) int32 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.counts[ChildState{name, state}]

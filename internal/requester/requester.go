@@ -5,6 +5,8 @@
 // an object that is being deleted. So the replica writes an Event into Belay's
 // own namespace, where tenants can neither forge nor read one, and which the API
 // server expires by itself. The name is for the record, and never decides anything.
+//
+// An override of protection is carried to the garbage collector's deletes in the same way.
 package requester
 
 import (
@@ -20,7 +22,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 const (
@@ -46,16 +48,23 @@ func New(api *kube.Client, namespace string) *Events {
 }
 
 // Record notes, just before an owner is deleted, at whose request that is. It replaces any earlier note.
-func (e *Events) Record(ctx context.Context, owner *policy.Object, user string) error {
+func (e *Events) Record(ctx context.Context, owner *object.Object, user string) error {
+	if err := e.write(ctx, eventName(owner), user, "DeletionRequested", fmt.Sprintf("%s is to be deleted at the request of %s", owner.Ref, user)); err != nil {
+		return fmt.Errorf("recording who deletes %s: %w", owner.Ref, err)
+	}
+	return nil
+}
+
+func (e *Events) write(ctx context.Context, name, user, reason, message string) error {
 	now := metav1.Now()
 	event, err := json.Marshal(corev1.Event{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Event"},
-		ObjectMeta: metav1.ObjectMeta{Name: eventName(owner), Annotations: map[string]string{annotationUser: user}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{annotationUser: user}},
 		// An Event must be about an object in its own namespace, so it is addressed to the leader's Lease.
 		InvolvedObject: corev1.ObjectReference{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: e.namespace, Name: component},
 		Type:           corev1.EventTypeNormal,
-		Reason:         "DeletionRequested",
-		Message:        fmt.Sprintf("%s is to be deleted at the request of %s", owner.Ref, user),
+		Reason:         reason,
+		Message:        message,
 		Source:         corev1.EventSource{Component: component},
 		FirstTimestamp: now,
 		LastTimestamp:  now,
@@ -65,15 +74,13 @@ func (e *Events) Record(ctx context.Context, owner *policy.Object, user string) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if _, err := e.client.Patch(ctx, eventName(owner), types.ApplyPatchType, event, metav1.PatchOptions{FieldManager: component, Force: new(true)}); err != nil {
-		return fmt.Errorf("recording who deletes %s: %w", owner.Ref, err)
-	}
-	return nil
+	_, err = e.client.Patch(ctx, name, types.ApplyPatchType, event, metav1.PatchOptions{FieldManager: component, Force: new(true)})
+	return err
 }
 
 // Of returns the user whose request began an owner's deletion, or an empty string
 // if that isn't known. The owner must be in a state that has its deletionTimestamp.
-func (e *Events) Of(ctx context.Context, owner *policy.Object) (string, error) {
+func (e *Events) Of(ctx context.Context, owner *object.Object) (string, error) {
 	if !owner.Terminating() {
 		return "", nil
 	}
@@ -81,7 +88,7 @@ func (e *Events) Of(ctx context.Context, owner *policy.Object) (string, error) {
 	defer cancel()
 	event, err := e.client.Get(ctx, eventName(owner), metav1.GetOptions{})
 	switch {
-	case kube.Gone(err, policy.Ref{Name: eventName(owner)}):
+	case kube.Gone(err, object.Ref{Name: eventName(owner)}):
 		return "", nil
 	case err != nil:
 		return "", fmt.Errorf("reading who deleted %s: %w", owner.Ref, err)
@@ -95,4 +102,4 @@ func (e *Events) Of(ctx context.Context, owner *policy.Object) (string, error) {
 	return "", nil
 }
 
-func eventName(owner *policy.Object) string { return "deletion-" + string(owner.UID) }
+func eventName(owner *object.Object) string { return "deletion-" + string(owner.UID) }

@@ -71,3 +71,8 @@ const WorkloadControllerCondition = `request.kind.kind in ["Pod", "ReplicaSet"] 
 func (c Callers) ReplacesPods(user string, kind schema.GroupKind) bool {
 	return (kind.Kind == "Pod" || kind.Kind == "ReplicaSet") && workloadController.MatchString(user) && !c.ControlPlane(user)
 }
+
+// ScalesStatefulSets says whether a user is the StatefulSet controller.
+func (c Callers) ScalesStatefulSets(user string) bool {
+	return user == "system:serviceaccount:kube-system:statefulset-controller" || slices.Contains(c.Managers(), user)
+}

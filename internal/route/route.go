@@ -13,7 +13,6 @@ const (
 	Guard     = "/validate/guard"
 	Hold      = "/validate/hold"
 	Protect   = "/validate/protect"
-	Uninstall = "/validate/uninstall"
 	Policy    = "/validate/policy"
 	Probe     = "/probe"
 )

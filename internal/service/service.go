@@ -18,14 +18,18 @@ import (
 	"belay.dev/belay/certs"
 	"belay.dev/belay/internal/controller/cleanup"
 	"belay.dev/belay/internal/controller/protection"
+	"belay.dev/belay/internal/controller/recovery"
 	"belay.dev/belay/internal/controller/registration"
 	"belay.dev/belay/internal/controller/strays"
+	"belay.dev/belay/internal/controller/stuck"
 	"belay.dev/belay/internal/controller/teardown"
-	"belay.dev/belay/internal/controller/uninstall"
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/internal/route"
+	"belay.dev/belay/internal/timers"
+	"belay.dev/belay/internal/uninstall"
+	"belay.dev/belay/internal/waiting"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/webhooks"
 )
@@ -48,6 +52,7 @@ type Options struct {
 	LeaderElect bool
 	Concurrency int
 	Drain       time.Duration
+	StuckAfter  time.Duration
 }
 
 // Run serves until the context ends and the drain has passed.
@@ -73,28 +78,46 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 		return err
 	}
 	inv := inventory.New(api, opts.Namespace)
-	token := route.Token(user.UID)
+	inv.Timers, err = timers.FromEnvironment()
+	if err != nil {
+		return err
+	}
+	token, err := webhookToken(ctx, api, user)
+	if err != nil {
+		return err
+	}
 	mux := http.NewServeMux()
 	mgr, err := newManager(cfg, opts, serving, mux, log)
 	if err != nil {
+		return err
+	}
+	if err := followOperators(ctx, mgr, inv); err != nil {
 		return err
 	}
 	follower, err := inv.Follow(ctx, mgr.GetCache())
 	if err != nil {
 		return fmt.Errorf("watching the policies (are Belay's CRDs installed?): %w", err)
 	}
-	writer, store := write.New(api, opts.Concurrency), report.NewStatusStore(clock.RealClock{})
+	writer, store := write.New(api, opts.Concurrency).Asking(inv), report.NewStatusStore(clock.RealClock{})
 	events := report.Events{Recorder: mgr.GetEventRecorder("belay"), Log: log.WithName("events")}
+	volumes, err := recovery.Setup(mgr, inv, recovery.Options{User: user, Callers: opts.Callers, Writer: writer, Status: store, Events: events})
+	if err != nil {
+		return err
+	}
+	room := waiting.NewRoom(ctx.Done())
+	uninstalls := uninstall.NewGate(context.WithoutCancel(ctx), uninstall.Options{Inventory: inv, Room: room, Events: events, Config: cfg, Secret: token})
 	mux.Handle("/", webhooks.New(inv, log.WithName("webhooks"), webhooks.Options{
-		Namespace: opts.Namespace, Username: user.Username, Token: token, Callers: opts.Callers, Events: events,
+		Namespace: opts.Namespace, Username: user.Username, Token: token, Callers: opts.Callers, Events: events, Volumes: volumes,
+		Room: room, Uninstalls: uninstalls,
 	}))
 	if err := errors.Join(
 		mgr.Add(serving),
 		mgr.Add(follower),
 		cleanup.Setup(ctx, mgr, inv, writer, store, events),
 		teardown.Setup(mgr, inv, writer, store, events),
-		uninstall.Setup(ctx, mgr, inv, writer, store, events),
+		mgr.Add(&uninstall.Observer{Gate: uninstalls, Status: store, Elected: mgr.Elected()}),
 		protection.Setup(mgr, inv, store),
+		stuck.Setup(mgr, inv, events, opts.StuckAfter),
 		strays.Setup(mgr, inv, writer),
 		registration.Setup(ctx, mgr, inv, writer, store, events, registration.Options{
 			URL: opts.WebhookURL, Namespace: opts.Namespace, Service: opts.WebhookService, Username: user.Username, Token: token,

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // entries maps a key to its new value, or to nil to remove it.
@@ -26,7 +26,7 @@ type mergePatch struct {
 	BinaryData entries `json:"binaryData,omitempty"`
 }
 
-func diff(o, want *policy.Object) *mergePatch {
+func diff(o, want *object.Object) *mergePatch {
 	p := &mergePatch{}
 	m := &p.Metadata
 	m.UID, m.ResourceVersion = o.UID, o.ResourceVersion
@@ -57,7 +57,7 @@ func diffEntries(have, want map[string]string) entries {
 }
 
 // removeKeys adds the removal of those keys that the child has. An immutable child keeps them.
-func (p *mergePatch) removeKeys(c policy.Cluster, child *policy.Object, keys []string) error {
+func (p *mergePatch) removeKeys(c object.Cluster, child *object.Object, keys []string) error {
 	if len(keys) == 0 {
 		return nil
 	}

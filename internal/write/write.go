@@ -15,7 +15,8 @@ import (
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
 // FieldManager names Belay's writes, which its own stamp webhook lets pass.
@@ -24,6 +25,8 @@ const FieldManager = "belay"
 // Writer bounds the number of writes in flight. It is safe for concurrent use.
 type Writer struct {
 	api *kube.Client
+	// protection is nil only for a command that asks about all its deletes together, before it makes any.
+	protection *inventory.Inventory
 	// slots are handed out in order of arrival, so a small cascade isn't stuck behind a large one.
 	slots chan struct{}
 }
@@ -31,6 +34,21 @@ type Writer struct {
 // New returns a writer that makes at most so many requests at once.
 func New(api *kube.Client, concurrency int) *Writer {
 	return &Writer{api: api, slots: make(chan struct{}, concurrency)}
+}
+
+// Asking returns a writer that asks the inventory's ProtectionPolicies before each delete.
+func (w *Writer) Asking(inv *inventory.Inventory) *Writer {
+	other := *w
+	other.protection = inv
+	return &other
+}
+
+// Through returns a writer that acts through another client, such as one that impersonates a user.
+// Both share one bound on the requests in flight.
+func (w *Writer) Through(api *kube.Client) *Writer {
+	other := *w
+	other.api = api
+	return &other
 }
 
 // Concurrency is the number of requests that the writer makes at once.
@@ -49,72 +67,93 @@ type Result struct {
 // A child loses its finalizer before it is deleted. The other order would leave a
 // moment in which a new owner's write is accepted on an object that is going.
 func (w *Writer) Apply(ctx context.Context, confirmed inventory.Confirmed, cause Cause) (Result, error) {
-	live, child, d := confirmed.Live(), confirmed.Child(), confirmed.Decision()
-	var result Result
-	if !d.Changed && d.Action != policy.Delete {
-		return result, nil
+	live, child, decision := confirmed.Live(), confirmed.Child(), confirmed.Decision()
+	deleting := decision.Action == ownership.Delete
+	if !decision.Changed && !deleting {
+		return Result{}, nil
 	}
 	served, err := live.Served(child.Kind)
 	if err != nil {
-		return result, err
+		return Result{}, err
+	}
+	// Protection is asked before the patch, so that a child which stays keeps its finalizer.
+	if deleting {
+		if err := confirmed.AskProtection(ctx, served.Resource); err != nil {
+			return Result{}, err
+		}
 	}
 	// A terminating child only loses its finalizer, which no policy could make wrong.
 	if !child.Terminating() {
-		if err := live.Confirm(); err != nil {
+		if err := confirmed.CheckPolicies(); err != nil {
+			return Result{}, err
+		}
+	}
+	var result Result
+	if decision.Changed {
+		result, child, err = w.patchChild(ctx, served.Resource, confirmed)
+		if !result.Patched {
 			return result, err
 		}
 	}
-	if d.Changed {
-		p := diff(child, d.Want)
-		if err := p.removeKeys(live, child, d.Keys); err != nil {
-			return result, err
-		}
-		version, err := w.patch(ctx, served.Resource, child, p)
-		if version != child.ResourceVersion && (err == nil || apierrors.IsConflict(err)) {
-			result.Passed = []string{child.ResourceVersion}
-		}
-		if result.Patched = version != ""; !result.Patched {
-			return result, err
-		}
-		patched := *child
-		patched.ResourceVersion, child = version, &patched
-	}
-	if d.Action == policy.Delete {
-		if result.Deleted, err = w.deleteVersion(ctx, served.Resource, child, cause); err == nil || apierrors.IsConflict(err) {
+	if deleting {
+		result.Deleted, err = w.deleteAllowed(ctx, served.Resource, child, exactVersion(child), cause)
+		if movedOn(err) {
 			result.Passed = append(result.Passed, child.ResourceVersion)
 		}
 	}
 	return result, err
 }
 
+// patchChild writes a decision's metadata and keys, and returns the child with its new resourceVersion.
+func (w *Writer) patchChild(ctx context.Context, resource schema.GroupVersionResource, confirmed inventory.Confirmed) (Result, *object.Object, error) {
+	child, decision := confirmed.Child(), confirmed.Decision()
+	p := diff(child, decision.Want)
+	if err := p.removeKeys(confirmed.Live(), child, decision.Keys); err != nil {
+		return Result{}, nil, err
+	}
+	version, err := w.patch(ctx, resource, child, p)
+	result := Result{Patched: version != ""}
+	if movedOn(err) && version != child.ResourceVersion {
+		result.Passed = []string{child.ResourceVersion}
+	}
+	patched := *child
+	patched.ResourceVersion = version
+	return result, &patched, err
+}
+
+// movedOn says that a write with a precondition has either changed the object, or found it changed.
+func movedOn(err error) bool { return err == nil || apierrors.IsConflict(err) }
+
 // Patch gives an object the labels, annotations, finalizers and ownerReferences of
 // want, and says whether it was still there. Labels and annotations that neither has stay.
-func (w *Writer) Patch(ctx context.Context, resource schema.GroupVersionResource, o, want *policy.Object) (bool, error) {
+func (w *Writer) Patch(ctx context.Context, resource schema.GroupVersionResource, o, want *object.Object) (bool, error) {
 	version, err := w.patch(ctx, resource, o, diff(o, want))
 	return version != "", err
 }
 
 // patch returns the new resourceVersion, which is empty if the object is gone.
 // It is a merge patch, since server-side apply would create a gone object again.
-func (w *Writer) patch(ctx context.Context, resource schema.GroupVersionResource, o *policy.Object, p *mergePatch) (string, error) {
+func (w *Writer) patch(ctx context.Context, resource schema.GroupVersionResource, o *object.Object, p *mergePatch) (string, error) {
 	body, err := json.Marshal(p)
 	if err != nil {
 		return "", err
 	}
 	// Kubernetes removes a namespace through its status, so admission rules that refuse its plain updates spare that.
-	if o.Kind == policy.KindNamespace && o.Terminating() {
-		if version, err := w.send(ctx, resource, o, body, p.removesLastFinalizer(o), "status"); err == nil || apierrors.IsConflict(err) {
+	if o.Kind == object.KindNamespace && o.Terminating() {
+		version, err := w.send(ctx, resource, o, body, p.removesLastFinalizer(o), "status")
+		if movedOn(err) {
 			return version, err
 		}
 	}
 	return w.send(ctx, resource, o, body, p.removesLastFinalizer(o))
 }
 
-func (w *Writer) send(ctx context.Context, resource schema.GroupVersionResource, o *policy.Object, body []byte, last bool, subresource ...string) (string, error) {
+func (w *Writer) send(ctx context.Context, resource schema.GroupVersionResource, o *object.Object, body []byte, last bool, subresource ...string) (string, error) {
 	version := ""
 	err := w.request(ctx, func(ctx context.Context) (err error) {
 		if last {
-			if version, err = w.put(ctx, resource, o.Ref, body, subresource); !refused(err) {
+			version, err = w.put(ctx, resource, o.Ref, body, subresource)
+			if !refused(err) {
 				return err
 			}
 		}

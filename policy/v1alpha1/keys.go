@@ -13,6 +13,7 @@ const (
 	// condition, lets that batch of prunes or cascades go.
 	AnnotationApprovePrune = "belay.dev/approve-prune"
 	// LabelTeardown, set to TeardownReleased on a terminating namespace, lifts its hold.
+	// On Helm's record of a release, it ends the wait of an uninstall.
 	LabelTeardown = "belay.dev/teardown"
 	// TeardownReleased is the one value of LabelTeardown.
 	TeardownReleased = "released"
@@ -32,6 +33,11 @@ const (
 	// AnnotationCascadeStarted, on an owner whose cascade has to wait, is "UID TIME":
 	// when the wait began. A new leader counts the timeout from there.
 	AnnotationCascadeStarted = "belay.dev/cascade-started"
+	// AnnotationUninstall, on Helm's record of a release, is a signed note of who is uninstalling it.
+	AnnotationUninstall = "belay.dev/uninstall"
+	// AnnotationHeldBack, on a terminating namespace, counts the held objects that others wait for.
+	// Changing it has the namespace controller try again at once.
+	AnnotationHeldBack = "belay.dev/held-back"
 	// FinalizerChild lets Belay see and order a child's deletion.
 	FinalizerChild = "belay.dev/child"
 	// FinalizerCascade keeps an owner until its children are gone.

@@ -218,17 +218,30 @@ type OwnerFrom struct {
 	// Namespace is where the child holds its owner's namespace. It goes with name.
 	// +optional
 	Namespace *Source `json:"namespace,omitempty"`
+
+	// SuffixMatch is for a name that may have more words before the owner's, as in TEMPLATE-STATEFULSET.
+	// The whole name and what follows each hyphen in it may then name an owner, and this CEL
+	// expression over child and owner says which of those objects are. It goes with name.
+	// +optional
+	// +kubebuilder:validation:MaxLength=4096
+	SuffixMatch string `json:"suffixMatch,omitempty"`
 }
 
-// Related names an object by sources on the child.
+// Related finds one object for a child: by exactly one of name and match.
 type Related struct {
 	Kind `json:",inline"`
 
 	// Name is where the child holds "name" or "namespace/name" of the object.
-	// +required
-	Name Source `json:"name"`
+	// +optional
+	Name *Source `json:"name,omitempty"`
 
-	// Namespace is where the child holds the object's namespace. The default is the child's own.
+	// Match is a CEL expression over child and related. It finds the first object in the
+	// child's namespace that is not being deleted, and for which it is true or fails.
+	// +optional
+	// +kubebuilder:validation:MaxLength=4096
+	Match string `json:"match,omitempty"`
+
+	// Namespace is where the child holds the object's namespace. It goes with name, and the default is the child's own.
 	// +optional
 	Namespace *Source `json:"namespace,omitempty"`
 }

@@ -14,6 +14,17 @@ const (
 	LabelProtect = "belay.dev/protect"
 )
 
+// The types of the cause in the details of a refusal.
+const (
+	// CauseAlwaysProtected says that only an override lets the delete pass.
+	CauseAlwaysProtected metav1.CauseType = "AlwaysProtected"
+	// CauseStillNeeded says that the delete passes once other objects have gone.
+	CauseStillNeeded metav1.CauseType = "StillNeeded"
+)
+
+// AnyKind, as both the group and the kind in a ProtectionPolicy's objects, stands for every kind.
+const AnyKind = "*"
+
 // ProtectionPolicy refuses the deletion of objects, always or while others
 // need them, and of anything that would take them along.
 //
@@ -25,6 +36,9 @@ const (
 // +kubebuilder:printcolumn:name="Protected",type=integer,JSONPath=`.status.protectedCount`
 // +kubebuilder:printcolumn:name="Held",type=integer,JSONPath=`.status.heldCount`
 // +kubebuilder:printcolumn:name="Unresolved",type=integer,JSONPath=`.status.unresolvedCount`
+// +kubebuilder:printcolumn:name="Attributed",type=integer,JSONPath=`.status.operators.attributedCount`
+// +kubebuilder:printcolumn:name="Unattributed",type=integer,JSONPath=`.status.operators.unattributedCount`
+// +kubebuilder:printcolumn:name="Operators",type=string,priority=1,JSONPath=`.status.operators.summary`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type ProtectionPolicy struct {
@@ -48,18 +62,34 @@ type ProtectionPolicyList struct {
 }
 
 // ProtectionPolicySpec says what may not be deleted, and for how long.
+// +kubebuilder:validation:XValidation:rule="has(self.objects) || has(self.operators)",message="set objects, operators or both"
 type ProtectionPolicySpec struct {
-	// Objects lists what may not be deleted.
-	// +required
+	// Operators protects each operator while objects carry its finalizers: its workload, what that runs on,
+	// and the CRDs of those objects. Belay learns who is behind each finalizer, and says so in the status.
+	// +optional
+	Operators *Operators `json:"operators,omitempty"`
+
+	// Objects lists what may not be deleted. It may be left out if operators is set.
+	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=64
-	Objects []Protect `json:"objects"`
+	Objects []Protect `json:"objects,omitempty"`
 
 	// NeededBy selects the dependents. The objects are protected while one of
 	// them exists. Absent, the objects are always protected.
 	// +optional
 	NeededBy *NeededBy `json:"neededBy,omitempty"`
+
+	// Message is added to each refusal, such as whom to ask.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	Message string `json:"message,omitempty"`
+
+	// Override names who may lift the protection, by setting belay.dev/allow-delete or by removing a
+	// label that protects. They need the right to delete the object too. Absent, that right is enough.
+	// +optional
+	Override *Override `json:"override,omitempty"`
 
 	// Mode is Enforce, or Audit: warn about a delete, and let it go.
 	// +optional
@@ -73,8 +103,8 @@ type ProtectionPolicySpec struct {
 	// +kubebuilder:validation:Enum=Fail;Ignore
 	FailurePolicy admissionregistrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
 
-	// Timeout is how long a needed object is held once the deletion of its
-	// namespace is under way. Any other refusal has no timeout.
+	// Timeout is how long a needed object is held while its namespace, or an owner that
+	// is deleted in the foreground, waits for it. Any other refusal has no timeout.
 	// +optional
 	// +kubebuilder:default="1h"
 	// +kubebuilder:validation:MaxLength=32
@@ -83,7 +113,27 @@ type ProtectionPolicySpec struct {
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 }
 
-// Protect selects objects of one kind that may not be deleted.
+// Override names the users and groups that may lift a policy's protection.
+type Override struct {
+	// Users lists usernames, such as system:serviceaccount:ops:cleaner.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=512
+	Users []string `json:"users,omitempty"`
+
+	// Groups lists groups.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=512
+	Groups []string `json:"groups,omitempty"`
+}
+
+// Protect selects objects of one kind that may not be deleted. With "*" as
+// both group and kind, it selects those of every kind that have some label.
 type Protect struct {
 	Kind `json:",inline"`
 
@@ -93,7 +143,7 @@ type Protect struct {
 	Name *DependentSource `json:"name,omitempty"`
 
 	// Namespace is the object's namespace: fixed, or read from each dependent.
-	// Absent with a name, it is the dependent's own.
+	// Absent with a name, or missing beside a name in a dependent, it is the dependent's own.
 	// +optional
 	Namespace *DependentSource `json:"namespace,omitempty"`
 
@@ -106,8 +156,8 @@ type Protect struct {
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
-	// WithSupport also protects what a workload runs on: its ServiceAccount, that
-	// account's bindings and roles, what its Pods mount or read, and its Services.
+	// WithSupport also protects what a workload runs on: its ServiceAccount, the bindings and roles without which
+	// that would lose rights, what its Pods mount or read, and its Services, Leases, NetworkPolicies and PriorityClass.
 	// +optional
 	WithSupport bool `json:"withSupport,omitempty"`
 
@@ -217,11 +267,25 @@ type ProtectionPolicyStatus struct {
 	// +kubebuilder:validation:MaxItems=10
 	Unresolved []string `json:"unresolved,omitempty"`
 
+	// Operators says who is behind each finalizer, if the spec has operators.
+	// +optional
+	Operators *OperatorsStatus `json:"operators,omitempty"`
+
 	// OwnerKinds lists the kinds of the protected objects' owners, at any depth.
 	// Belay is asked about deletes of these kinds too.
 	// +optional
 	// +listType=atomic
 	OwnerKinds []Kind `json:"ownerKinds,omitempty"`
+
+	// SelectedKinds lists the kinds in which an entry for every kind has found objects.
+	// +optional
+	// +listType=atomic
+	SelectedKinds []Kind `json:"selectedKinds,omitempty"`
+
+	// RegisteredKinds lists those of selectedKinds whose deletes the API server asks Belay about by now.
+	// +optional
+	// +listType=atomic
+	RegisteredKinds []Kind `json:"registeredKinds,omitempty"`
 }
 
 // ProtectedObject is an object that may not be deleted now.

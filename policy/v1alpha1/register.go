@@ -20,7 +20,7 @@ func AddToScheme(s *runtime.Scheme) error {
 		&OwnershipPolicy{}, &OwnershipPolicyList{},
 		&TeardownPolicy{}, &TeardownPolicyList{},
 		&ProtectionPolicy{}, &ProtectionPolicyList{},
-		&DeferredUninstall{}, &DeferredUninstallList{},
+		&RecoveryPolicy{}, &RecoveryPolicyList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil

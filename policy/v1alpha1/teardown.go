@@ -64,18 +64,22 @@ type TeardownPolicySpec struct {
 	Mode Mode `json:"mode,omitempty"`
 
 	// NamespaceSelector selects the namespaces, or the Helm releases by their namespace.
-	// kube-system and Belay's own are never held.
+	// Belay's own is never held, and neither is the namespace kube-system.
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
-	// Hold lists what stays until the dependents have gone. A list replaces the default:
+	// Hold lists what stays until the dependents have gone. With neither this nor HoldNeeded, that is every
 	// Role, RoleBinding and ServiceAccount. In a namespace, holding Pods holds NetworkPolicies too.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=64
-	// +kubebuilder:default={{group: "rbac.authorization.k8s.io", kind: "Role"}, {group: "rbac.authorization.k8s.io", kind: "RoleBinding"}, {group: "", kind: "ServiceAccount"}}
 	Hold []Hold `json:"hold,omitempty"`
+
+	// HoldNeeded holds what each dependent needs, beside what Hold lists: the operator behind
+	// its finalizer, whatever that operator runs on, and the objects that its spec names.
+	// +optional
+	HoldNeeded bool `json:"holdNeeded,omitempty"`
 
 	// WaitFor says which finalizers make an object a dependent.
 	// +optional
@@ -175,7 +179,7 @@ type HeldNamespace struct {
 	// HelmRelease is the name of the Helm release, under a policy of that scope.
 	// +optional
 	HelmRelease string `json:"helmRelease,omitempty"`
-	// Deferred is the number of that release's deletes that are deferred.
+	// Deferred is no longer set.
 	// +optional
 	Deferred int32 `json:"deferred,omitempty"`
 	// Since is when its deletion began.

@@ -80,15 +80,8 @@ spec:
                 - Ignore
                 type: string
               hold:
-                default:
-                - group: rbac.authorization.k8s.io
-                  kind: Role
-                - group: rbac.authorization.k8s.io
-                  kind: RoleBinding
-                - group: ""
-                  kind: ServiceAccount
                 description: |-
-                  Hold lists what stays until the dependents have gone. A list replaces the default:
+                  Hold lists what stays until the dependents have gone. With neither this nor HoldNeeded, that is every
                   Role, RoleBinding and ServiceAccount. In a namespace, holding Pods holds NetworkPolicies too.
                 items:
                   description: Hold selects objects that stay until the dependents
@@ -160,6 +153,11 @@ spec:
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: atomic
+              holdNeeded:
+                description: |-
+                  HoldNeeded holds what each dependent needs, beside what Hold lists: the operator behind
+                  its finalizer, whatever that operator runs on, and the objects that its spec names.
+                type: boolean
               mode:
                 default: Enforce
                 description: |-
@@ -172,7 +170,7 @@ spec:
               namespaceSelector:
                 description: |-
                   NamespaceSelector selects the namespaces, or the Helm releases by their namespace.
-                  kube-system and Belay's own are never held.
+                  Belay's own is never held, and neither is the namespace kube-system.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -418,8 +416,7 @@ spec:
                       format: date-time
                       type: string
                     deferred:
-                      description: Deferred is the number of that release's deletes
-                        that are deferred.
+                      description: Deferred is no longer set.
                       format: int32
                       type: integer
                     dependents:

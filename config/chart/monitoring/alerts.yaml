@@ -79,11 +79,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The OwnershipPolicy {{ $labels.policy }} has {{ $value }} cascades that wait for approval.
-      - alert: BelayUninstallDeferredLong
-        expr: time() - min(belay_oldest_deferral_timestamp_seconds > 0) > 15 * 60
+      - alert: BelayUninstallWaitsLong
+        expr: time() - min(belay_oldest_uninstall_wait_timestamp_seconds > 0) > 5 * 60
         labels: {severity: warning}
         annotations:
-          summary: A Helm uninstall has had deferred deletes for over 15 minutes.
+          summary: A Helm uninstall has waited for its dependents for over 5 minutes.
       - alert: BelayProtectionKeepsRefusing
         expr: sum by (policy) (increase(belay_protection_refusals_total{result="refused"}[15m])) > 0
         for: 1h
@@ -96,3 +96,9 @@ groups:
         labels: {severity: info}
         annotations:
           summary: The ProtectionPolicy {{ $labels.policy }} finds no name in {{ $value }} dependents.
+      - alert: BelayStuckDeletion
+        expr: max by (cause) (belay_stuck_objects) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The deletion of {{ $value }} objects is stuck, with the cause {{ $labels.cause }}.

@@ -35,9 +35,14 @@ spec:
   # A Certificate of the same name that is back within this time gets its key back.
   delay: 1h
   childFinalizer: None
+  # After a rename the Secret names the old Certificate until the new one has been issued.
+  related:
+    group: cert-manager.io
+    kind: Certificate
+    match: related.spec.secretName == child.metadata.name
   # Copies of the Secret carry the annotation too, and so does one that the Certificate has moved on from.
   keepIf: |-
-    owner.spec.secretName != child.metadata.name
+    related != null || owner.spec.secretName != child.metadata.name
 ---
 apiVersion: belay.dev/v1alpha1
 kind: OwnershipPolicy
@@ -62,6 +67,11 @@ spec:
   # A Certificate of the same name that is back within this time gets its key back.
   delay: 1h
   childFinalizer: None
+  # After a rename the Secret names the old Certificate until the new one has been issued.
+  related:
+    group: cert-manager.io
+    kind: Certificate
+    match: related.spec.secretName == child.metadata.name
   # Copies of the Secret carry the annotation too, and so does one that the Certificate has moved on from.
   keepIf: |-
-    owner.spec.secretName != child.metadata.name
+    related != null || owner.spec.secretName != child.metadata.name

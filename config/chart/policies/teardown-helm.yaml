@@ -1,5 +1,9 @@
-# A Helm release's operator, with its access and credentials, outlasts the finalizers
-# of the release's own objects in a `helm uninstall`.
+# A Helm release's operator, with all that it runs on, outlasts the finalizers of the
+# release's own objects in a `helm uninstall`. Helm waits meanwhile.
+#
+# The ClusterRole lets Belay impersonate anyone, which is as much as cluster-admin. Belay
+# deletes the release's finalized objects ahead of Helm, and does so as the user who runs
+# Helm, so that RBAC and admission judge each delete as they would have judged Helm's.
 # See docs/teardown-policy.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -9,16 +13,17 @@ metadata:
     app.kubernetes.io/name: belay
     belay.dev/aggregate-to-belay: "true"
 rules:
-  # Belay makes the deletes that it has deferred.
   - apiGroups: [""]
-    resources: [configmaps, namespaces, pods, secrets, serviceaccounts, services]
-    verbs: [get, list, watch, delete]
-  - apiGroups: [apps]
-    resources: [daemonsets, deployments, replicasets, statefulsets]
-    verbs: [get, list, watch, delete]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterrolebindings, clusterroles, rolebindings, roles]
-    verbs: [get, list, watch, delete]
+    resources: [groups, serviceaccounts, users]
+    verbs: [impersonate]
+  # A user's UID and extra information. RBAC has no other way to name every key of the latter.
+  - apiGroups: [authentication.k8s.io]
+    resources: ["*"]
+    verbs: [impersonate]
+  # Helm's records.
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch]
 ---
 apiVersion: belay.dev/v1alpha1
 kind: TeardownPolicy
@@ -27,21 +32,7 @@ metadata:
 spec:
   scope: HelmRelease
   timeout: 10m
-  hold:
-    - {group: apps, kind: Deployment}
-    - {group: apps, kind: StatefulSet}
-    - {group: apps, kind: DaemonSet}
-    - {group: apps, kind: ReplicaSet}
-    - {group: "", kind: Pod}
-    - {group: "", kind: Service}
-    - {group: "", kind: Secret}
-    - {group: "", kind: ConfigMap}
-    - {group: "", kind: Namespace}
-    - {group: "", kind: ServiceAccount}
-    - {group: rbac.authorization.k8s.io, kind: Role}
-    - {group: rbac.authorization.k8s.io, kind: RoleBinding}
-    - {group: rbac.authorization.k8s.io, kind: ClusterRole}
-    - {group: rbac.authorization.k8s.io, kind: ClusterRoleBinding}
+  holdNeeded: true
 ---
 # A controller that uninstalls a release in a finalizer needs Helm's record of it. Without
 # the record it takes the release for gone, and leaves its objects outside the namespace behind.

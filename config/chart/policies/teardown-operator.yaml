@@ -10,19 +10,19 @@ metadata:
     app.kubernetes.io/name: belay
     belay.dev/aggregate-to-belay: "true"
 rules:
-  # A collection delete stops at the first held object, so Belay deletes the others.
+  # For a Belay that may not read every kind. It writes nothing for this policy.
   - apiGroups: [""]
     resources: [configmaps, endpoints, pods, secrets, services]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch]
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch]
 ---
 apiVersion: belay.dev/v1alpha1
 kind: TeardownPolicy

@@ -8,7 +8,10 @@ A kind of policy that only reads needs no branch of its own.
 {{- $spec := .policy.spec | default dict }}
 {{- $needs := list }}
 {{- range (include "belay.kindsIn" $spec | fromJsonArray) }}
-  {{- $needs = append $needs (list . "get" "list" "watch") }}
+  {{- /* An entry for every kind covers those that Belay may read already. */}}
+  {{- if ne .kind "*" }}
+    {{- $needs = append $needs (list . "get" "list" "watch") }}
+  {{- end }}
 {{- end }}
 
 {{- if eq .policy.kind "OwnershipPolicy" }}
@@ -31,18 +34,26 @@ A kind of policy that only reads needs no branch of its own.
     {{- end }}
   {{- end }}
 
-{{- else if eq .policy.kind "TeardownPolicy" }}
-  {{- $helm := eq ($spec.scope | default "") "HelmRelease" }}
-  {{- $access := list (dict "group" $rbac "kind" "Role") (dict "group" $rbac "kind" "RoleBinding") (dict "kind" "ServiceAccount") }}
-  {{- range $spec.hold | default $access }}
-    {{- $core := not .group }}
-    {{- $whole := not (or (.selector).matchLabels (.selector).matchExpressions) }}
-    {{- $grantsAccess := or (eq (.group | default "") $rbac) (and $core (eq .kind "ServiceAccount")) }}
-    {{- if or $helm (not (and $grantsAccess $whole)) }}
-      {{- $needs = append $needs (list . "get" "list" "watch" "delete") }}
+{{- else if eq .policy.kind "RecoveryPolicy" }}
+  {{- $needs = append $needs (list (dict "kind" "PersistentVolume") "get" "list" "watch" "patch" "create") }}
+  {{- $needs = append $needs (list (dict "kind" "PersistentVolumeClaim") "get" "list" "watch") }}
+
+{{- else if and (eq .policy.kind "TeardownPolicy") (eq ($spec.scope | default "") "HelmRelease") }}
+  {{- range list "Secret" "ConfigMap" }}
+    {{- $needs = append $needs (list (dict "kind" .) "get" "list" "watch") }}
+  {{- end }}
+  {{- /* Belay deletes a release's finalized objects as the user who uninstalls it. This is as much as cluster-admin. */}}
+  {{- if ne ($spec.mode | default "") "Audit" }}
+    {{- range list (dict "kind" "User") (dict "kind" "Group") (dict "kind" "ServiceAccount") (dict "group" "authentication.k8s.io" "kind" "*") }}
+      {{- $needs = append $needs (list . "impersonate") }}
     {{- end }}
-    {{- if and $core (eq .kind "Pod") (not $helm) }}
-      {{- $needs = append $needs (list (dict "group" "networking.k8s.io" "kind" "NetworkPolicy") "get" "list" "watch" "delete") }}
+  {{- end }}
+
+{{- else if eq .policy.kind "TeardownPolicy" }}
+  {{- /* Holding Pods holds NetworkPolicies too. */}}
+  {{- range $spec.hold }}
+    {{- if and (not .group) (eq .kind "Pod") }}
+      {{- $needs = append $needs (list (dict "group" "networking.k8s.io" "kind" "NetworkPolicy") "get" "list" "watch") }}
     {{- end }}
   {{- end }}
 {{- end }}
@@ -81,7 +92,7 @@ A kind of policy that only reads needs no branch of its own.
 {{/* belay.plural guesses a kind's resource by the rules of English, as `belay check` does. */}}
 {{- define "belay.plural" }}
 {{- $name := lower . }}
-{{- if hasSuffix "endpoints" $name }}{{ $name }}
+{{- if or (eq $name "*") (hasSuffix "endpoints" $name) }}{{ $name }}
 {{- else if regexMatch "(s|x|ch|sh)$" $name }}{{ $name }}es
 {{- else if regexMatch "[^aeou]y$" $name }}{{ trimSuffix "y" $name }}ies
 {{- else }}{{ $name }}s

@@ -60,6 +60,8 @@ spec:
             {{- range .Values.controllerManagerUsers }}
             - {{ printf "--controller-manager-user=%s" . | quote }}
             {{- end }}
+            {{- /* The report watches every kind. */}}
+            - --stuck-after={{ if .Values.rbac.readAll }}{{ .Values.stuckAfter | default "10m" }}{{ else }}0s{{ end }}
             - --leader-elect=true
             - --concurrency={{ .Values.concurrency }}
             - --drain={{ .Values.drainSeconds }}s

@@ -25,6 +25,11 @@
   {{- range $object := $objects }}
     {{- if eq $object.kind "ClusterRole" }}
       {{- $_ := set $roles $object.metadata.name $object.rules }}
+    {{- else if hasPrefix "ValidatingAdmissionPolicy" $object.kind }}
+      {{- /* These do nothing while their ProtectionPolicy is in Audit mode, and take none of its fields. */}}
+      {{- if ne (dig "mode" "" ($choice.spec | default dict)) "Audit" }}
+        {{- $policies = append $policies $object }}
+      {{- end }}
     {{- else }}
       {{- if eq (first $objects).kind "ClusterRole" }}
         {{- $_ := set $object.metadata "annotations" (dict $roleKey (first $objects).metadata.name) }}

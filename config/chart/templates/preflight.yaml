@@ -12,6 +12,12 @@
 {{- end }}
 
 {{- /* lookup finds nothing under helm template, which must work with no cluster. */}}
+{{- /* An earlier Belay stored deletes in these, and this one would never make them. */}}
+{{- if .Capabilities.APIVersions.Has "belay.dev/v1alpha1/DeferredUninstall" }}
+  {{- if (lookup "belay.dev/v1alpha1" "DeferredUninstall" "" "").items }}
+    {{- fail "the running Belay has yet to finish a Helm uninstall, which this one can't. Upgrade once this lists none: kubectl get deferreduninstalls" }}
+  {{- end }}
+{{- end }}
 {{- if .Values.preflight }}
 {{- if lookup "v1" "Namespace" "" "kube-system" }}
   {{- if semverCompare "<1.33.0-0" .Capabilities.KubeVersion.Version }}

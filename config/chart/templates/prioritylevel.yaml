@@ -34,8 +34,25 @@ spec:
       resourceRules:
         - {verbs: [get, list, watch], apiGroups: ["*"], resources: ["*"], clusterScope: true, namespaces: ["*"]}
         - {verbs: [create], apiGroups: [authorization.k8s.io], resources: ["*"], clusterScope: true}
-        - {verbs: [create, patch], apiGroups: [belay.dev], resources: [deferreduninstalls], clusterScope: true}
         - {verbs: [patch], apiGroups: [""], resources: [events], namespaces: [{{ .Release.Namespace | quote }}]}
       nonResourceRules:
         - {verbs: [get], nonResourceURLs: ["*"]}
+---
+# The deletes that Belay makes as Helm's user, who gets this group for them. At that user's
+# own level they would wait for the seats of Helm's requests, which in turn wait for them.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: belay-ahead-of-helm
+  labels: {{- include "belay.labels" . | nindent 4 }}
+spec:
+  priorityLevelConfiguration: {name: workload-high}
+  matchingPrecedence: 850
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: Group
+          group: {name: "belay.dev:ahead-of-helm"}
+      resourceRules:
+        - {verbs: [delete], apiGroups: ["*"], resources: ["*"], clusterScope: true, namespaces: ["*"]}
 {{- end }}

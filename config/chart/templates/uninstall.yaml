@@ -51,6 +51,10 @@ rules:
   - apiGroups: [belay.dev]
     resources: {{ include "belay.policyResources" . }}
     verbs: [delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [belay-guardrails-labelled, belay-protect-labelled]
+    verbs: [get, delete]
 {{- range $binding, $role := dict "belay-uninstall" "belay-uninstall" "belay-uninstall-service" "belay" "belay-uninstall-aggregate" "belay-aggregate" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

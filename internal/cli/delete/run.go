@@ -9,12 +9,13 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/finalizers"
 	"belay.dev/belay/internal/cli/why"
+	"belay.dev/belay/internal/diagnose"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 const (
@@ -57,9 +58,15 @@ func (d *Deletion) Run(ctx context.Context, timeout time.Duration, out *display.
 		bounded, cancel = context.WithTimeoutCause(ctx, timeout, errTimeout)
 		defer cancel()
 	}
+	// A cluster that can't say who the user is leaves that out of the receipt.
+	d.User, _ = d.client.API.Username(ctx)
+	d.StartedAt = time.Now().UTC()
+	defer func() { d.FinishedAt = time.Now().UTC() }()
 	err := r.stages(bounded)
-	if d.Done = err == nil; d.Done {
-		out.Linef("Done.")
+	d.Done = err == nil
+	if d.Done {
+		r.settle(ctx)
+		r.conclude()
 		return nil
 	}
 	if ctx.Err() != nil || !errors.Is(context.Cause(bounded), errTimeout) {
@@ -71,28 +78,38 @@ func (d *Deletion) Run(ctx context.Context, timeout time.Duration, out *display.
 }
 
 func (r *run) stages(ctx context.Context) error {
-	planned := slices.DeleteFunc(slices.Clone(r.Steps), func(s *Step) bool { return s.object == nil })
-	for p := phaseFinalized; p <= phaseOperatorHomes; p++ {
-		steps := slices.DeleteFunc(slices.Clone(planned), func(s *Step) bool { return s.phase != p })
-		if len(steps) == 0 {
-			continue
-		}
-		r.out.Linef("Stage %d of %d", steps[0].Stage, planned[len(planned)-1].Stage)
-		if err := r.stage(ctx, steps); err != nil {
-			return err
-		}
-		if p == phaseFinalized {
-			if err := r.latecomers(ctx, steps[0].Stage); err != nil {
+	planned := r.planned()
+	stages, afterEarly := byStage(planned), false
+	for _, steps := range stages {
+		early := slices.ContainsFunc(steps, func(s *Step) bool { return s.early })
+		if afterEarly && !early {
+			if err := r.deleteNewlyFinalized(ctx, steps[0].Stage-1); err != nil {
 				return err
 			}
+		}
+		afterEarly = early
+		r.out.Linef("Stage %d of %d", steps[0].Stage, len(stages))
+		if err := r.stage(ctx, steps); err != nil {
+			return err
 		}
 	}
 	return r.await(ctx, slices.DeleteFunc(planned, func(s *Step) bool { return !s.named }), func(*Step, *kube.Object) bool { return true })
 }
 
-// latecomers deletes the finalized objects that have appeared in a Namespace or under a CRD since the plan was made,
+// byStage splits steps that are in order.
+func byStage(steps []*Step) (stages [][]*Step) {
+	for i, s := range steps {
+		if i == 0 || s.Stage != steps[i-1].Stage {
+			stages = append(stages, nil)
+		}
+		stages[len(stages)-1] = append(stages[len(stages)-1], s)
+	}
+	return stages
+}
+
+// deleteNewlyFinalized deletes the finalized objects that have appeared in a Namespace or under a CRD since the plan was made,
 // such as a last backup. They would go with it anyway, but without their operator.
-func (r *run) latecomers(ctx context.Context, stage int) error {
+func (r *run) deleteNewlyFinalized(ctx context.Context, stage int) error {
 	for range maxRounds {
 		if len(r.containers) == 0 {
 			return nil
@@ -109,23 +126,25 @@ func (r *run) latecomers(ctx context.Context, stage int) error {
 		}
 		again, err := Prepare(ctx, c, selection, r.options)
 		if err != nil {
-			return errors.Join(errors.New("the deletion stops after its first stage"), errors.Unwrap(err), ctx.Err())
+			return errors.Join(errors.New("the deletion stops before its Namespaces and CRDs"), errors.Unwrap(err), ctx.Err())
 		}
 		// By name, so as not to fight a controller that creates an object again.
 		known := map[kube.Ref]bool{}
 		for _, s := range r.Steps {
 			known[s.Object] = true
 		}
-		late := slices.DeleteFunc(again.Steps, func(s *Step) bool { return s.object == nil || s.phase != phaseFinalized || known[s.Object] })
+		late := slices.DeleteFunc(again.Steps, func(s *Step) bool { return s.object == nil || !s.early || known[s.Object] })
 		if len(late) == 0 {
 			return nil
 		}
-		for _, s := range late {
-			s.Stage = stage
-		}
-		r.Steps = append(r.Steps, late...)
-		if err := r.stage(ctx, late); err != nil {
-			return err
+		for _, steps := range byStage(late) {
+			for _, s := range steps {
+				s.Stage = stage
+			}
+			r.Steps = append(r.Steps, steps...)
+			if err := r.stage(ctx, steps); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -135,19 +154,19 @@ func (r *run) latecomers(ctx context.Context, stage int) error {
 // plane's finalizers, which may need a later stage: a claim stays for as long as an operator's Pod mounts it.
 func (r *run) stage(ctx context.Context, steps []*Step) error {
 	began := time.Now()
-	awaited := slices.DeleteFunc(slices.Clone(steps), func(s *Step) bool { return s.Action != actionDelete && !finalized(s.object) })
+	awaited := slices.DeleteFunc(slices.Clone(steps), func(s *Step) bool { return s.Action != actionDelete && !s.object.Finalized() })
 	return r.await(ctx, awaited, func(s *Step, live *kube.Object) bool {
 		if !live.Terminating() {
 			return s.Action == actionDelete || time.Since(began) < followGrace
 		}
-		return isContainer(s.object) || len(finalizers.Awaited(&live.Object)) > 0
+		return object.IsContainer(s.object.Kind) || len(live.FinalizersBy(object.ByOperator, object.ByBelay)) > 0
 	})
 }
 
 // await sends the deletes that have not been accepted yet, and polls until no object is left for which waits is true.
 // A refusal is tried again, since it may last only until another object has gone.
 func (r *run) await(ctx context.Context, steps []*Step, waits func(*Step, *kube.Object) bool) error {
-	unsent := slices.DeleteFunc(slices.Clone(steps), func(s *Step) bool { return s.Action != actionDelete || s.sent })
+	unsent := slices.DeleteFunc(slices.Clone(steps), func(s *Step) bool { return s.Action != actionDelete || s.sent || s.abandoned })
 	r.waiting = slices.Clone(steps)
 	var retry time.Time
 	for retries := lastRetries; ; {
@@ -174,15 +193,18 @@ func (r *run) await(ctx context.Context, steps []*Step, waits func(*Step, *kube.
 	}
 }
 
-// send returns the steps whose delete was not accepted. Steps come sorted by depth, and owners are deleted first.
+// send returns the steps whose delete was not accepted. Owners come first among the steps.
 func (r *run) send(ctx context.Context, steps []*Step) (refused []*Step) {
 	errs := make([]error, len(steps))
 	var group errgroup.Group
 	group.SetLimit(concurrency)
+	inFlight := map[types.UID]bool{}
 	for i, s := range steps {
-		if i > 0 && s.depth != steps[i-1].depth {
+		if slices.ContainsFunc(s.owners, func(owner types.UID) bool { return inFlight[owner] }) {
 			_ = group.Wait()
+			clear(inFlight)
 		}
+		inFlight[s.UID] = true
 		group.Go(func() error {
 			errs[i] = r.deleteOne(ctx, s)
 			return nil
@@ -211,7 +233,7 @@ func (r *run) deleteOne(ctx context.Context, s *Step) error {
 	}
 	kind, served := r.client.Kind(s.object.Kind)
 	if !served {
-		return policy.ErrNotServed
+		return object.ErrNotServed
 	}
 	var first error
 	// While a conversion webhook is down, an object can be deleted only in the version that it is stored in.
@@ -238,7 +260,7 @@ func (r *run) poll(ctx context.Context, waits func(*Step, *kube.Object) bool) {
 		// A new object of the same name is someone else's, and stays.
 		case err == nil && live.UID != s.object.UID, kube.Absent(err), served && r.client.Withdrawn(ctx, kind, err):
 			s.Outcome = outcomeGone
-			if finalized(s.object) || isContainer(s.object) {
+			if s.object.Finalized() || object.IsContainer(s.object.Kind) {
 				r.out.Linef("  %s: gone", s.Object)
 			}
 			return true
@@ -261,6 +283,7 @@ func (r *run) giveUp(refused []*Step) error {
 		if s.named {
 			named = append(named, s.Object)
 		} else {
+			s.abandoned = true
 			r.out.Linef("  %s: left to go with its Namespace or CRD", s.Object)
 		}
 	}
@@ -274,10 +297,10 @@ func (r *run) giveUp(refused []*Step) error {
 func (r *run) explain(ctx context.Context) {
 	for _, s := range r.waiting[:min(len(r.waiting), maxExplained)] {
 		c, err := r.client.Again(ctx)
-		var report *why.Report
+		var report *diagnose.Report
 		if err == nil {
 			kind, _ := c.Kind(s.object.Kind)
-			report, err = why.Explain(ctx, c, kind, s.Object.Namespace, s.Object.Name, r.options)
+			report, err = diagnose.Explain(ctx, c, kind, s.Object.Namespace, s.Object.Name, r.options)
 		}
 		r.out.Line()
 		if err != nil {
@@ -285,6 +308,6 @@ func (r *run) explain(ctx context.Context) {
 			continue
 		}
 		r.Why = append(r.Why, report)
-		report.Print(r.out)
+		why.Explanation{Report: report}.Print(r.out)
 	}
 }

@@ -7,8 +7,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -126,18 +128,26 @@ func (p *Printer) BlindSpots(spots []kube.BlindSpot) {
 	p.Spots(spots)
 }
 
-// Spots lists blind spots.
+// Spots lists blind spots. Those of a common reason are one line, which names the first few.
 func (p *Printer) Spots(spots []kube.BlindSpot) {
-	var forbidden []string
+	const shown = 5
+	labels := map[string]string{kube.ReasonForbidden: "forbidden to you", kube.ReasonNotInFiles: kube.ReasonNotInFiles}
+	grouped := map[string][]string{}
 	for _, spot := range spots {
-		if spot.Reason == kube.ReasonForbidden {
-			forbidden = append(forbidden, spot.What)
-		} else {
+		if labels[spot.Reason] == "" {
 			p.Linef("  %s: %s", spot.What, spot.Reason)
+		} else {
+			grouped[spot.Reason] = append(grouped[spot.Reason], spot.What)
 		}
 	}
-	if len(forbidden) > 0 {
-		p.Linef("  forbidden to you: %s", strings.Join(forbidden, ", "))
+	for _, reason := range slices.Sorted(maps.Keys(grouped)) {
+		names := grouped[reason]
+		if len(names) <= shown {
+			p.Linef("  %s: %s", labels[reason], strings.Join(names, ", "))
+			continue
+		}
+		p.Linef("  %s: %s,", labels[reason], strings.Join(names[:shown], ", "))
+		p.Linef("    and %d more, which -o json lists", len(names)-shown)
 	}
 }
 

@@ -11,15 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/internal/cli/leftover"
-	"belay.dev/belay/internal/cli/why"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/internal/operator"
+	"belay.dev/belay/policy/object"
 )
-
-// Awaited lists the finalizers of an object that need a controller beside the control plane's.
-func Awaited(o *policy.Object) []string {
-	return slices.DeleteFunc(slices.Clone(o.Finalizers), policy.ControlPlaneFinalizer)
-}
 
 // Group is objects of one kind and namespace on which the same program set the same finalizer.
 type Group struct {
@@ -45,15 +40,13 @@ type setter struct{ resource, finalizer, manager string }
 type groupKey struct {
 	setter
 	namespace, release string
-	// position is that of the finalizer in its list, by which a patch removes it.
-	position int
 }
 
-// Add counts an object under each of its awaited finalizers. It needs the object's managed fields.
+// Add counts an object under each finalizer that the control plane doesn't remove. It needs the object's managed fields.
 func (c *Census) Add(o *kube.Object) {
-	for _, finalizer := range Awaited(&o.Object) {
-		by := setter{o.Kind.Resource(), finalizer, why.FieldManager(o, finalizer)}
-		c.add(groupKey{by, o.Namespace, leftover.HelmRelease(&o.Object), slices.Index(o.Finalizers, finalizer)}, o)
+	for _, finalizer := range o.FinalizersBy(object.ByOperator, object.ByBelay) {
+		by := setter{o.Kind.Resource(), finalizer, operator.FieldManager(o.ManagedFields, finalizer)}
+		c.add(groupKey{by, o.Namespace, leftover.HelmRelease(&o.Object)}, o)
 	}
 }
 
@@ -88,14 +81,4 @@ func (c *Census) Groups() []*Group {
 		return cmp.Or(a.Objects[0].Compare(b.Objects[0]), cmp.Compare(a.Finalizer, b.Finalizer))
 	})
 	return groups
-}
-
-// Members gives the first few objects in the form that a suggested command needs.
-func (g *Group) Members(limit int) []*kube.Object {
-	members := make([]*kube.Object, min(limit, len(g.Objects)))
-	for i := range members {
-		members[i] = new(*g.Sample)
-		members[i].Name = g.Objects[i].Name
-	}
-	return members
 }

@@ -8,10 +8,11 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 type subject struct{ Kind, Namespace, Name string }
@@ -19,6 +20,7 @@ type subject struct{ Kind, Namespace, Name string }
 type binding struct {
 	Metadata struct{ Namespace, Name string }
 	Subjects []subject
+	RoleRef  struct{ Kind, Name string }
 }
 
 // ofSubjects finds a binding that grants its role to nobody but ServiceAccounts that have gone.
@@ -55,11 +57,11 @@ func (f *Finder) ofSubjects(ctx context.Context, o *kube.Object) *Leftover {
 // name the accounts of optional controllers whether or not those run.
 func builtIn(o *kube.Object) bool {
 	return o.Labels["kubernetes.io/bootstrapping"] != "" || o.Labels["addonmanager.kubernetes.io/mode"] != "" ||
-		slices.ContainsFunc([]string{"system:", "kubeadm:", "eks:"}, func(prefix string) bool { return strings.HasPrefix(o.Name, prefix) })
+		slices.ContainsFunc([]string{"system:", "kubeadm:", "eks:", "gce:", "gke:", "aks-"}, func(prefix string) bool { return strings.HasPrefix(o.Name, prefix) })
 }
 
-func (s subject) account(bindingNamespace string) (policy.Ref, bool) {
-	ref := policy.Ref{Kind: schema.GroupKind{Kind: rbacv1.ServiceAccountKind}, Namespace: cmp.Or(s.Namespace, bindingNamespace), Name: s.Name}
+func (s subject) account(bindingNamespace string) (object.Ref, bool) {
+	ref := object.Ref{Kind: schema.GroupKind{Kind: rbacv1.ServiceAccountKind}, Namespace: cmp.Or(s.Namespace, bindingNamespace), Name: s.Name}
 	if s.Kind != rbacv1.UserKind {
 		return ref, s.Kind == rbacv1.ServiceAccountKind
 	}
@@ -70,22 +72,38 @@ func (s subject) account(bindingNamespace string) (policy.Ref, bool) {
 
 func (f *Finder) subjectsOf(ctx context.Context, o *kube.Object) []subject {
 	if !f.bulk {
-		b, err := kube.JSON[binding](ctx, f.client, o.Path())
+		b, err := kube.Whole[binding](ctx, f.client, o.Ref())
 		if err != nil {
 			f.client.Note(o.String(), err)
 			return nil
 		}
 		return b.Subjects
 	}
-	return f.subjects.get(o.Kind.Kind, func() map[kube.Ref][]subject {
-		bindings, err := kube.ListJSON[binding](ctx, f.client, o.Kind, f.namespace)
+	list := f.bindingsOf(ctx, o.Kind.GroupKind, f.namespace)
+	return list.byName[types.NamespacedName{Namespace: o.Namespace, Name: o.Name}].Subjects
+}
+
+type bindingsKey struct {
+	kind      schema.GroupKind
+	namespace string
+}
+
+type bindingList struct {
+	byName map[types.NamespacedName]binding
+	err    error
+}
+
+func (f *Finder) bindingsOf(ctx context.Context, gk schema.GroupKind, namespace string) bindingList {
+	return f.bindings.get(bindingsKey{gk, namespace}, func() bindingList {
+		kind, _ := f.client.Kind(gk)
+		bindings, err := kube.ListJSON[binding](ctx, f.client, kind, namespace)
 		if err != nil {
-			f.client.Note(o.Kind.Resource(), err)
+			f.note(gk, err)
 		}
-		subjects := map[kube.Ref][]subject{}
+		list := bindingList{byName: map[types.NamespacedName]binding{}, err: err}
 		for _, b := range bindings {
-			subjects[kube.Ref{Group: o.Kind.Group, Kind: o.Kind.Kind, Namespace: b.Metadata.Namespace, Name: b.Metadata.Name}] = b.Subjects
+			list.byName[types.NamespacedName(b.Metadata)] = b
 		}
-		return subjects
-	})[o.Ref()]
+		return list
+	})
 }

@@ -10,7 +10,7 @@ import (
 
 	"belay.dev/belay/internal/cli/readymade"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 const (
@@ -20,8 +20,8 @@ const (
 
 // ofCertificate finds a Secret whose Certificate has gone. cert-manager leaves it by default, and never renews it.
 func (f *Finder) ofCertificate(ctx context.Context, o *kube.Object) *Leftover {
-	source := policy.Ref{Kind: schema.GroupKind{Group: "cert-manager.io", Kind: "Certificate"}, Namespace: o.Namespace, Name: o.Annotations[certificateName]}
-	if o.Kind.GroupKind != secretKind || len(validation.IsDNS1123Subdomain(source.Name)) > 0 || copied(o) || !f.gone(ctx, source) {
+	source := object.Ref{Kind: schema.GroupKind{Group: "cert-manager.io", Kind: "Certificate"}, Namespace: o.Namespace, Name: o.Annotations[certificateName]}
+	if o.Kind.GroupKind != object.KindSecret || len(validation.IsDNS1123Subdomain(source.Name)) > 0 || copied(o) || !f.gone(ctx, source) {
 		return nil
 	}
 	l := &Leftover{

@@ -1,6 +1,7 @@
 package leftover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -41,7 +42,8 @@ func (s workloadSpec) mounts(claim string) bool {
 			return true
 		}
 	}
-	return s.Template != nil && s.Template.Spec.mounts(claim) || s.JobTemplate != nil && s.JobTemplate.Spec.mounts(claim)
+	nested := cmp.Or(s.Template, s.JobTemplate)
+	return nested != nil && nested.Spec.mounts(claim)
 }
 
 // makes says that w names its claims by this stem, whatever its number of replicas is now.
@@ -74,7 +76,8 @@ func (f *Finder) ofStatefulSet(ctx context.Context, o *kube.Object) *Leftover {
 	name := labelledSet(stem, o.Labels)
 	// Of the control plane's controllers, only that of StatefulSets makes claims with no owner.
 	made := slices.Contains(managersOf(o, "spec", "accessModes"), "kube-controller-manager")
-	if !made && name == "" || f.needed(ctx, o, stem) {
+	ofStatefulSet := made || name != ""
+	if !ofStatefulSet || f.needed(ctx, o, stem) {
 		return nil
 	}
 	l := &Leftover{

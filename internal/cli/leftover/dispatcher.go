@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"belay.dev/belay/internal/cli/readymade"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -45,8 +46,8 @@ func (f *Finder) ofDispatcher(ctx context.Context, o *kube.Object) *Leftover {
 	return nil
 }
 
-func (f *Finder) ask(ctx context.Context, d dispatcher, o *kube.Object, child *policy.Object) *Leftover {
-	marks := d.set.Marks(child)
+func (f *Finder) ask(ctx context.Context, d dispatcher, o *kube.Object, child *object.Object) *Leftover {
+	marks := d.set.Ownership.Marks(child)
 	if len(marks) == 0 {
 		return nil
 	}
@@ -54,19 +55,19 @@ func (f *Finder) ask(ctx context.Context, d dispatcher, o *kube.Object, child *p
 	// mark of some policy are not selected by it.
 	now := time.Now()
 	cluster := &sourcesGone{Finder: f, ctx: ctx, marks: marks}
-	if decision, _ := d.set.Decide(child, cluster, policy.Circumstances{Now: now}); len(decision.Claims) == 0 {
+	if decision, _ := d.set.Ownership.Decide(child, cluster, ownership.Circumstances{Now: now}); len(decision.Claims) == 0 {
 		return nil
 	}
 	for _, mark := range marks {
-		if mark.UID == "" && !f.gone(ctx, mark.Ref) || mark.UID != "" && !f.goneByUID(ctx, o, mark) {
+		if !f.markGone(ctx, o, mark) {
 			return nil
 		}
 	}
-	decision, err := d.set.Decide(child, cluster, policy.Circumstances{Now: now, Asked: true})
+	decision, err := d.set.Ownership.Decide(child, cluster, ownership.Circumstances{Now: now, Asked: true})
 	if err != nil {
 		f.client.Note("the source of "+o.String(), err)
 	}
-	if err != nil || decision.Action != policy.Delete {
+	if err != nil || decision.Action != ownership.Delete {
 		return nil
 	}
 	source, name, absence := marks[0], kube.RefTo(marks[0].Ref).String(), f.absence(marks[0].Ref)
@@ -80,6 +81,13 @@ func (f *Finder) ask(ctx context.Context, d dispatcher, o *kube.Object, child *p
 		Cost:     "Whatever still reads the copies fails, and without the source nothing makes them again.",
 		Cure:     d.file,
 	}
+}
+
+func (f *Finder) markGone(ctx context.Context, child *kube.Object, mark object.Mark) bool {
+	if mark.UID == "" {
+		return f.gone(ctx, mark.Ref)
+	}
+	return f.goneByUID(ctx, child, mark)
 }
 
 func (f *Finder) readyMade() []dispatcher {
@@ -122,18 +130,18 @@ func (f *Finder) compile(file readymade.File) []dispatcher {
 	if len(policies) == 0 {
 		return nil
 	}
-	return []dispatcher{{file, policy.Compile(policy.Input{Ownership: policies, Kinds: f.client.Served()}).Rehearsal()}}
+	return []dispatcher{{file, policy.Compile(policy.Input{Ownership: policies, Kinds: f.client.Served()}).Audited()}}
 }
 
-// sourcesGone is a policy.Cluster in which one child's sources are absent. All else it reads live.
+// sourcesGone is a object.Cluster in which one child's sources are absent. All else it reads live.
 type sourcesGone struct {
 	*Finder
-	// The methods of policy.Cluster take no context.
+	// The methods of object.Cluster take no context.
 	ctx   context.Context
-	marks []policy.Mark
+	marks []object.Mark
 }
 
-func (c *sourcesGone) Read(mark policy.Mark) (*policy.Object, error) {
+func (c *sourcesGone) Read(mark object.Mark) (*object.Object, error) {
 	for _, source := range c.marks {
 		if source == mark {
 			return nil, nil
@@ -143,30 +151,31 @@ func (c *sourcesGone) Read(mark policy.Mark) (*policy.Object, error) {
 	return found.object, found.err
 }
 
-func (*sourcesGone) Cached(policy.Mark) *policy.Object               { return nil }
-func (*sourcesGone) Departure(policy.Mark) *policy.Departure         { return nil }
-func (*sourcesGone) Inside(*policy.Object) ([]*policy.Object, error) { return nil, nil }
+func (*sourcesGone) Cached(object.Mark) *object.Object               { return nil }
+func (*sourcesGone) Tombstone(object.Mark) *object.Tombstone         { return nil }
+func (*sourcesGone) Inside(*object.Object) ([]*object.Object, error) { return nil, nil }
 
-func (*sourcesGone) Definition(schema.GroupKind) (*policy.Object, bool, error) {
+// List fails, so that a child which a search could spare is not called a leftover.
+func (*sourcesGone) List(kind schema.GroupKind, _ string) ([]*object.Object, error) {
+	return nil, fmt.Errorf("%s was not searched", kind)
+}
+
+func (*sourcesGone) Definition(schema.GroupKind) (*object.Object, bool, error) {
 	return nil, false, nil
 }
 
 type content struct {
-	whole policy.Content
+	whole object.Content
 	err   error
 }
 
-func (c *sourcesGone) Content(o *policy.Object) (policy.Content, error) {
+func (c *sourcesGone) Content(o *object.Object) (object.Content, error) {
 	found := c.contents.get(o.Ref, func() content {
-		kind, served := c.client.Kind(o.Kind)
-		if !served {
-			return content{err: policy.ErrNotServed}
-		}
-		whole, err := c.client.API.Dynamic.Resource(kind.At(kind.Versions[0])).Namespace(o.Namespace).Get(c.ctx, o.Name, metav1.GetOptions{})
+		whole, err := kube.Whole[object.Content](c.ctx, c.client, kube.RefTo(o.Ref))
 		if err != nil {
 			return content{err: err}
 		}
-		return content{whole: whole.Object}
+		return content{whole: *whole}
 	})
 	return found.whole, found.err
 }

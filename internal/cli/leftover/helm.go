@@ -5,68 +5,30 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"belay.dev/belay/internal/cli/readymade"
+	"belay.dev/belay/internal/helm"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
-
-// Helm puts these annotations on what it installs. A chart that is only rendered has neither.
-const (
-	HelmReleaseName      = "meta.helm.sh/release-name"
-	HelmReleaseNamespace = "meta.helm.sh/release-namespace"
-)
-
-const helmHook = "helm.sh/hook"
-
-var (
-	secretKind      = schema.GroupKind{Kind: "Secret"}
-	fluxReleaseKind = schema.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
-)
-
-// release is a Helm release, with the Flux HelmRelease that drives it, if any.
-type release struct {
-	namespace, name string
-	flux            policy.Ref
-}
-
-func releaseOf(o *kube.Object) (release, bool) {
-	r := release{namespace: o.Annotations[HelmReleaseNamespace], name: o.Annotations[HelmReleaseName]}
-	// Both become part of a request.
-	if r.name == "" || len(validation.IsValidLabelValue(r.name))+len(validation.IsDNS1123Label(r.namespace)) > 0 || copied(o) {
-		return r, false
-	}
-	if name, namespace := o.Labels["helm.toolkit.fluxcd.io/name"], o.Labels["helm.toolkit.fluxcd.io/namespace"]; name != "" && namespace != "" {
-		r.flux = policy.Ref{Kind: fluxReleaseKind, Namespace: namespace, Name: name}
-	}
-	return r, o.Labels["app.kubernetes.io/managed-by"] == "Helm"
-}
-
-// releaseEnd is the evidence that a release has gone.
-type releaseEnd struct{ evidence string }
 
 func (f *Finder) ofRelease(ctx context.Context, o *kube.Object, r release) *Leftover {
-	end := f.releases.get(r, func() *releaseEnd { return f.endOf(ctx, r) })
+	state := f.stateOf(ctx, r)
 	// Another tool may have rendered the annotations, or have taken the object over.
-	if end == nil || applied(o) {
+	if state.State < ReleaseUnrecorded || applied(o) {
 		return nil
 	}
 	l := &Leftover{
-		Cause: HelmReleaseGone, Summary: fmt.Sprintf("Helm release %s/%s has gone", r.namespace, r.name),
-		Evidence: []string{"the annotations " + HelmReleaseName + " and " + HelmReleaseNamespace + " name it", end.evidence},
+		Cause: HelmReleaseGone, Confirmed: state.State == ReleaseGone, Source: kube.Ref{Namespace: r.Namespace}, Summary: fmt.Sprintf("Helm release %s has gone", r.Name),
+		Evidence: []string{"the annotations " + helm.AnnotationRelease + " and " + helm.AnnotationNamespace + " name it", state.Evidence},
 		Cost:     "Whatever of the release still runs stops, and a claim, a Namespace or a CRD takes its data along.",
 	}
-	l.Confirmed = slices.ContainsFunc(managersOf(o, "metadata", "annotations", HelmReleaseName), func(manager string) bool {
-		return strings.Contains(strings.ToLower(manager), "helm")
-	})
-	if !l.Confirmed {
-		l.Evidence = append(l.Evidence, "but they were not set by a program called helm")
+	if state.State == ReleaseUnrecorded {
+		l.Summary = fmt.Sprintf("Helm release %s has no record in the cluster", r.Name)
+	}
+	if !setByHelm(o, helm.AnnotationRelease) {
+		l.Confirmed, l.Evidence = false, append(l.Evidence, "but they were not set by a program called helm")
 	}
 	if r.flux.Name != "" {
 		l.Cure = readymade.Named("flux.yaml")
@@ -74,56 +36,78 @@ func (f *Finder) ofRelease(ctx context.Context, o *kube.Object, r release) *Left
 	return l
 }
 
-// endOf is nil for a release that exists, or may. It is asked only after one of the release's
-// objects was seen, and Helm stores a release before it creates anything, so a new one is never missed.
-func (f *Finder) endOf(ctx context.Context, r release) *releaseEnd {
-	namespaces := []string{r.namespace}
-	if r.flux.Name != "" {
-		// Flux may store a release in any namespace, and by default does so beside the HelmRelease.
-		if !f.gone(ctx, r.flux) {
-			return nil
-		}
-		namespaces = slices.Compact(append(namespaces, r.flux.Namespace))
-	}
-	for _, namespace := range namespaces {
-		for _, storage := range []schema.GroupKind{secretKind, {Kind: "ConfigMap"}} {
-			switch status, err := f.lastStatus(ctx, storage, namespace, r.name); {
-			case err != nil:
-				f.note(storage, err)
-				return nil
-			case status == "uninstalled":
-				return &releaseEnd{"its last revision is marked uninstalled"}
-			case status != "":
-				return nil
-			}
-		}
-	}
-	if found := f.lookUp(ctx, namespaceRef(r.namespace)); found.object == nil && found.err == nil {
-		return &releaseEnd{"its namespace, where Helm stored it, doesn't exist"}
-	}
-	return &releaseEnd{"no Secret or ConfigMap in its namespace stores it"}
+func setByHelm(o *kube.Object, annotation string) bool {
+	return slices.ContainsFunc(managersOf(o, "metadata", "annotations", annotation), func(manager string) bool {
+		return strings.Contains(strings.ToLower(manager), "helm")
+	})
 }
 
-// lastStatus reads the labels of a release's stored revisions. It is empty if there is none.
-func (f *Finder) lastStatus(ctx context.Context, storage schema.GroupKind, namespace, name string) (status string, err error) {
-	kind, served := f.client.Kind(storage)
-	if !served {
-		return "", policy.ErrNotServed
+// ofHook finds what a hook of a release that has gone created. Helm never uninstalls a hook, and doesn't
+// write its release on it. So only a record that was kept, or the labels that charts set by convention, tie the two.
+func (f *Finder) ofHook(ctx context.Context, o *kube.Object) *Leftover {
+	if !setByHelm(o, helm.AnnotationHook) || applied(o) {
+		return nil
 	}
-	last := -1
-	options := metav1.ListOptions{LabelSelector: "owner=helm,name=" + name}
-	_, err = f.client.API.Each(ctx, kind.At(kind.Versions[0]), namespace, options, func(m *metav1.ObjectMeta) {
-		if revision, _ := strconv.Atoi(m.Labels["version"]); revision > last {
-			last, status = revision, cmp.Or(m.Labels["status"], "unknown")
+	records := f.recordsOf(ctx, "", "")
+	if records.err != nil && o.Namespace != "" {
+		records = f.recordsOf(ctx, o.Namespace, "")
+	}
+	if records.err != nil {
+		f.note(object.KindSecret, records.err)
+		return nil
+	}
+	l := &Leftover{Cause: HelmReleaseGone, Source: kube.Ref{Namespace: o.Namespace}, Cost: "A hook may hold what a later install reuses, such as a generated password or a claim."}
+	labelled := cmp.Or(o.Labels["app.kubernetes.io/instance"], o.Labels["release"])
+	for _, record := range latestInEachNamespace(records.history) {
+		content := f.contentOf(ctx, record)
+		listed := content != nil && f.hasHook(content, o)
+		if record.Status == helm.Uninstalled && listed {
+			l.Confirmed, l.Source.Namespace, l.Summary = true, content.Name.Namespace, fmt.Sprintf("Helm release %s has gone", content.Name)
+			l.Evidence = []string{"its last revision, which is marked uninstalled, lists these hooks"}
 		}
+		if record.Status != helm.Uninstalled && (listed || mayHaveMade(record, content, labelled, o)) {
+			return nil
+		}
+	}
+	if l.Confirmed {
+		return l
+	}
+	if labelled != "" && f.hasWorkload(ctx, helm.Name{Namespace: o.Namespace, Name: labelled}) {
+		return nil
+	}
+	l.Summary = "the Helm release that ran these hooks has no record in the cluster"
+	if labelled != "" {
+		l.Summary = fmt.Sprintf("Helm release %s, which ran these hooks, has no record in the cluster", labelled)
+	}
+	l.Evidence = []string{"Helm created them as hooks, which an uninstall leaves", "no installed release lists them, or has their name"}
+	return l
+}
+
+func (f *Finder) hasHook(release *helm.Release, o *kube.Object) bool {
+	return slices.ContainsFunc(release.Hooks, func(hook helm.Hook) bool {
+		placed := !o.Kind.Namespaced || cmp.Or(hook.Namespace, release.Name.Namespace) == o.Namespace
+		return hook.Kind == o.Kind.GroupKind && hook.Name == o.Name && placed
 	})
-	return status, err
+}
+
+// mayHaveMade says that a hook which an installed release doesn't list may be from one of its earlier revisions.
+// Content is nil if the record can't be read.
+func mayHaveMade(record helm.Record, content *helm.Release, labelled string, hook *kube.Object) bool {
+	namespace := record.Namespace
+	if content != nil {
+		namespace = content.Name.Namespace
+	}
+	nearby := hook.Namespace == "" || hook.Namespace == namespace
+	// Some charts add the namespace, or their own name, to the release's in that label.
+	named := labelled == "" || strings.Contains(labelled, record.Release)
+	return nearby && named
 }
 
 // HelmRelease names the release that installed an object as NAMESPACE/NAME. It is empty if none did.
-func HelmRelease(o *policy.Object) string {
-	if o.Annotations[HelmReleaseName] == "" {
+func HelmRelease(o *object.Object) string {
+	name, installed := helm.ReleaseOf(o)
+	if !installed {
 		return ""
 	}
-	return o.Annotations[HelmReleaseNamespace] + "/" + o.Annotations[HelmReleaseName]
+	return name.String()
 }

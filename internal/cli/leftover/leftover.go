@@ -6,10 +6,13 @@ package leftover
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"belay.dev/belay/internal/cli/readymade"
+	"belay.dev/belay/internal/helm"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 // Cause names a kind of leftover for programs.
@@ -21,20 +24,31 @@ const (
 	SubjectsGone    Cause = "SubjectsGone"
 	StatefulSetGone Cause = "StatefulSetGone"
 	SourceGone      Cause = "SourceGone"
+	GitOpsGone      Cause = "GitOpsSourceGone"
+	VolumeReleased  Cause = "VolumeReleased"
+	RoleUnused      Cause = "RoleWithoutOperator"
 )
+
+// Annotations lists the keys that a Finder reads, beside those that the graph and the ready-made policies do.
+var Annotations = slices.Concat(copyMarks, []string{
+	helm.AnnotationRelease, helm.AnnotationNamespace, helm.AnnotationHook, v1alpha1.AnnotationHelmPolicy,
+	provisionedBy, certificateName, operatorLibType, "operator-sdk/primary-resource",
+})
 
 // Leftover says what left an object behind. Objects that were left by the same thing get equal ones.
 type Leftover struct {
 	Cause Cause
 	// Confirmed is false if the tie to the source is inferred. That the source is absent is always confirmed.
 	Confirmed bool
-	// Source is what has gone. For a Helm release, which is no object, it is empty.
+	// Source is what has gone. For a Helm release, which is no object, it has only the namespace.
 	Source kube.Ref
 	// Summary names what has gone, as in "Helm release shop/db has gone".
 	Summary  string
 	Evidence []string
 	// Cost is what deleting the object would lose.
 	Cost string
+	// Reclaim says that the object is a volume whose provisioner removes it. Deleting the object instead would leak the disk.
+	Reclaim bool
 	// Cure is the ready-made file that prevents such leftovers. Its text is empty if there is none.
 	Cure readymade.File
 }
@@ -46,11 +60,15 @@ type Finder struct {
 	bulk      bool
 	namespace string
 
-	objects    memo[policy.Ref, lookup]
-	contents   memo[policy.Ref, content]
+	objects    memo[object.Ref, lookup]
+	contents   memo[object.Ref, content]
 	indexes    memo[indexKey, *index]
-	releases   memo[release, *releaseEnd]
-	subjects   memo[string, map[kube.Ref][]subject]
+	releases   memo[release, Release]
+	records    memo[recordsKey, recordList]
+	decoded    memo[object.Ref, *helm.Release]
+	bindings   memo[bindingsKey, bindingList]
+	roles      memo[struct{}, roleList]
+	volumes    memo[struct{}, map[string]volume]
 	workloads  memo[workloadKey, workloadList]
 	dispatched memo[string, []dispatcher]
 }
@@ -66,7 +84,7 @@ func NewBulk(c *kube.Reader, namespace string) *Finder {
 
 // Of is nil unless o was left behind. It needs o's managed fields.
 func (f *Finder) Of(ctx context.Context, o *kube.Object) *Leftover {
-	if o.Terminating() || o.Kept() || o.Annotations[helmHook] != "" {
+	if o.Terminating() || o.Kept() {
 		return nil
 	}
 	l := f.classify(ctx, o)
@@ -86,11 +104,22 @@ func (f *Finder) classify(ctx context.Context, o *kube.Object) *Leftover {
 	if len(o.OwnerReferences) > 0 {
 		return f.ofDispatcher(ctx, o)
 	}
+	if o.Annotations[helm.AnnotationHook] != "" {
+		return f.ofHook(ctx, o)
+	}
+	// A volume's data is at stake, whoever installed it.
+	if o.Kind.GroupKind == object.KindVolume {
+		if l := f.ofClaim(ctx, o); l != nil {
+			return l
+		}
+	}
 	if r, installed := releaseOf(o); installed {
 		// While its release exists, Helm would only put the object back.
 		return f.ofRelease(ctx, o, r)
 	}
-	for _, find := range []func(context.Context, *kube.Object) *Leftover{f.ofSubjects, f.ofStatefulSet, f.ofCertificate, f.ofDispatcher} {
+	for _, find := range []func(context.Context, *kube.Object) *Leftover{
+		f.ofGitOps, f.ofSubjects, f.ofOperator, f.ofStatefulSet, f.ofCertificate, f.ofDispatcher,
+	} {
 		if l := find(ctx, o); l != nil {
 			return l
 		}
@@ -99,11 +128,11 @@ func (f *Finder) classify(ctx context.Context, o *kube.Object) *Leftover {
 }
 
 // absence words the evidence that a source was looked for and not found.
-func (f *Finder) absence(source policy.Ref) string {
+func (f *Finder) absence(source object.Ref) string {
 	if !f.serves(source.Kind) {
 		return fmt.Sprintf("the cluster doesn't serve %s", source.Kind)
 	}
 	return fmt.Sprintf("%s doesn't exist", kube.RefTo(source))
 }
 
-func namespaceRef(name string) policy.Ref { return policy.Ref{Kind: policy.KindNamespace, Name: name} }
+func namespaceRef(name string) object.Ref { return object.Ref{Kind: object.KindNamespace, Name: name} }

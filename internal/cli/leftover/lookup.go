@@ -7,12 +7,12 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"belay.dev/belay/internal/cluster"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // memo loads the value of each key once, however many goroutines ask.
@@ -36,7 +36,7 @@ func (m *memo[K, V]) get(key K, load func() V) V {
 
 // lookup is the answer to a read. With neither an object nor an error, the object is absent.
 type lookup struct {
-	object *policy.Object
+	object *object.Object
 	err    error
 }
 
@@ -49,13 +49,16 @@ func (f *Finder) serves(kind schema.GroupKind) bool {
 
 // unserved is nil if discovery shows that the cluster has no such kind, and so no object of it.
 func (f *Finder) unserved(kind schema.GroupKind) error {
+	if f.client.Discovery().Origin == cluster.FromExport {
+		return cluster.ErrNotInFiles
+	}
 	if slices.ContainsFunc(f.client.Undiscovered(), func(gv schema.GroupVersion) bool { return gv.Group == kind.Group }) {
 		return errAPIDown
 	}
 	return nil
 }
 
-func (f *Finder) lookUp(ctx context.Context, ref policy.Ref) lookup {
+func (f *Finder) lookUp(ctx context.Context, ref object.Ref) lookup {
 	return f.objects.get(ref, func() lookup {
 		if !f.serves(ref.Kind) {
 			return lookup{err: f.unserved(ref.Kind)}
@@ -95,15 +98,19 @@ func (f *Finder) indexOf(ctx context.Context, gk schema.GroupKind, namespace str
 			x.err = f.unserved(gk)
 			return x
 		}
-		_, x.err = f.client.API.Each(ctx, kind.At(kind.Versions[0]), namespace, metav1.ListOptions{}, func(m *metav1.ObjectMeta) {
-			x.names[types.NamespacedName{Namespace: m.Namespace, Name: m.Name}], x.uids[m.UID] = true, true
-		})
+		_, failures := f.client.List(ctx, kube.Query{Namespace: namespace, Kinds: []kube.Kind{kind}, Optional: true, Keep: func(o *kube.Object) bool {
+			x.names[types.NamespacedName{Namespace: o.Namespace, Name: o.Name}], x.uids[o.UID] = true, true
+			return false
+		}})
+		if len(failures) > 0 {
+			x.err = failures[0].Err
+		}
 		return x
 	})
 }
 
 // gone says that there is no object of that name. A list can only show that there is one, since it may be older than the question.
-func (f *Finder) gone(ctx context.Context, ref policy.Ref) bool {
+func (f *Finder) gone(ctx context.Context, ref object.Ref) bool {
 	if f.bulk && f.indexOf(ctx, ref.Kind, f.namespace).names[types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}] {
 		return false
 	}
@@ -114,8 +121,14 @@ func (f *Finder) gone(ctx context.Context, ref policy.Ref) bool {
 	return found.object == nil && found.err == nil
 }
 
+// absent is gone for an answer that only adds to the evidence, so that a failure is no blind spot.
+func (f *Finder) absent(ctx context.Context, ref object.Ref) bool {
+	found := f.lookUp(ctx, ref)
+	return found.object == nil && found.err == nil
+}
+
 // goneByUID says that no object anywhere has the UID by which child names its source.
-func (f *Finder) goneByUID(ctx context.Context, child *kube.Object, source policy.Mark) bool {
+func (f *Finder) goneByUID(ctx context.Context, child *kube.Object, source object.Mark) bool {
 	x := f.indexOf(ctx, source.Kind, "")
 	if x.err != nil {
 		f.note(source.Kind, x.err)

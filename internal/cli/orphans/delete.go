@@ -14,7 +14,8 @@ import (
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/write"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
 const concurrency = 16
@@ -22,11 +23,11 @@ const concurrency = 16
 // Deletable lists what Delete would take, in the order of a cascade. It fails if
 // the list was made without something that could protect a child.
 func (l *List) Deletable() ([]*Orphan, error) {
-	if l.graph.Unsure != nil {
-		return nil, fmt.Errorf("nothing can be deleted safely: %w", l.graph.Unsure)
+	if l.world.Unsure != nil {
+		return nil, fmt.Errorf("nothing can be deleted safely: %w", l.world.Unsure)
 	}
 	chosen := slices.DeleteFunc(slices.Clone(l.Items), func(o *Orphan) bool { return !o.Deletable })
-	slices.SortStableFunc(chosen, func(a, b *Orphan) int { return cmp.Compare(policy.Wave(a.child.Kind), policy.Wave(b.child.Kind)) })
+	slices.SortStableFunc(chosen, func(a, b *Orphan) int { return cmp.Compare(ownership.Wave(a.child.Kind), ownership.Wave(b.child.Kind)) })
 	return chosen, nil
 }
 
@@ -35,7 +36,7 @@ func (l *List) Delete(ctx context.Context, chosen []*Orphan, p *display.Printer)
 	writer, failed := write.New(l.api, concurrency), 0
 	for len(chosen) > 0 && ctx.Err() == nil {
 		size := 1
-		for size < min(concurrency, len(chosen)) && policy.Wave(chosen[size].child.Kind) == policy.Wave(chosen[0].child.Kind) {
+		for size < min(concurrency, len(chosen)) && ownership.Wave(chosen[size].child.Kind) == ownership.Wave(chosen[0].child.Kind) {
 			size++
 		}
 		batch, errs := chosen[:size], make([]error, size)
@@ -61,13 +62,13 @@ func (l *List) Delete(ctx context.Context, chosen []*Orphan, p *display.Printer)
 	return ctx.Err()
 }
 
-func (l *List) delete(ctx context.Context, writer *write.Writer, child *policy.Object) (outcome string, err error) {
+func (l *List) delete(ctx context.Context, writer *write.Writer, child *object.Object) (outcome string, err error) {
 	// A live view remembers its answers, so each child gets a new one.
-	confirmed, err := l.graph.Live().Decide(child, policy.Decision{}, policy.Circumstances{Now: time.Now(), Asked: true})
+	confirmed, err := l.world.Live().Decide(child, ownership.Decision{}, ownership.Circumstances{Now: time.Now(), Asked: true})
 	switch d := confirmed.Decision(); {
 	case err != nil:
 		return "", err
-	case d.Action != policy.Delete || !d.Pruned:
+	case d.Action != ownership.Delete || !d.Pruned:
 		return "skipped: " + cmp.Or(d.Reason, "it has an owner now"), nil
 	}
 	result, err := writer.Apply(ctx, confirmed, write.Cause{Trigger: write.Request, Reason: confirmed.Decision().Reason})

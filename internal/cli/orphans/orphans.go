@@ -9,22 +9,23 @@ import (
 	"time"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/cli/graph"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/internal/world"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
 // unwanted is the state of a bound child that no owner wants any more, and whose prune is still to come.
-const unwanted policy.State = "unwanted"
+const unwanted ownership.State = "unwanted"
 
-var listed = []policy.State{unwanted, policy.Pending, policy.Orphaned, policy.Scheduled, policy.Copied, policy.Contested, policy.Unreadable}
+var listed = []ownership.State{unwanted, ownership.Pending, ownership.Orphaned, ownership.Scheduled, ownership.Copied, ownership.Contested, ownership.Unreadable}
 
 // List is the children that need someone's attention.
 type List struct {
 	Items      []*Orphan        `json:"items"`
 	BlindSpots []kube.BlindSpot `json:"blindSpots"`
 
-	graph *graph.Graph
+	world *world.World
 	api   *kube.Client
 	// absent says what to print in place of an empty table.
 	absent string
@@ -32,10 +33,10 @@ type List struct {
 
 // Orphan is one such child.
 type Orphan struct {
-	Object   kube.Ref     `json:"object"`
-	State    policy.State `json:"state"`
-	Reason   string       `json:"reason"`
-	Policies []string     `json:"policies"`
+	Object   kube.Ref        `json:"object"`
+	State    ownership.State `json:"state"`
+	Reason   string          `json:"reason"`
+	Policies []string        `json:"policies"`
 	// Since is when it was found orphaned, or else when it was created.
 	Since time.Time `json:"since"`
 	// Due is when Belay deletes it unasked, if it is going to.
@@ -45,24 +46,24 @@ type Orphan struct {
 	// Outcome is what --delete did: "deleted", or "skipped: " or "failed: " and why.
 	Outcome string `json:"outcome,omitempty"`
 
-	child *policy.Object
+	child *object.Object
 }
 
 // Find covers one namespace, or with an empty name the whole cluster.
 func Find(ctx context.Context, c *kube.Reader, namespace string, olderThan time.Duration) (*List, error) {
-	g, err := graph.Load(ctx, c, nil)
+	g, err := world.Load(ctx, c, nil)
 	if err != nil {
 		return nil, err
 	}
-	l := &List{Items: []*Orphan{}, graph: g, api: c.API, absent: "No orphans were found."}
+	l := &List{Items: []*Orphan{}, world: g, api: c.API, absent: "No orphans were found."}
 	if namespace != "" {
 		l.absent = "No orphans were found in namespace " + namespace + ". -A looks in every namespace."
 	}
-	if len(g.Set.Ownership) == 0 && g.Unsure == nil {
+	if len(g.Set.Ownership.Policies) == 0 && g.Unsure == nil {
 		l.absent = "This cluster has no OwnershipPolicy, so nothing is a child."
 	}
 	children, _ := g.Involved()
-	for _, child := range graph.Sorted(children) {
+	for _, child := range world.Sorted(children) {
 		if namespace != "" && child.Namespace != namespace || child.Terminating() {
 			continue
 		}
@@ -76,18 +77,18 @@ func Find(ctx context.Context, c *kube.Reader, namespace string, olderThan time.
 	return l, nil
 }
 
-func examine(g *graph.Graph, child *policy.Object) (*Orphan, error) {
+func examine(g *world.World, child *object.Object) (*Orphan, error) {
 	now, audit := time.Now(), false
-	d, err := g.Set.Decide(child, g.View, policy.Circumstances{Now: now})
-	if err == nil && d.Standing("") == "" {
+	d, err := g.Set.Ownership.Decide(child, g.View, ownership.Circumstances{Now: now})
+	if err == nil && d.StateUnder("") == "" {
 		audit = true
-		d, err = g.Set.Rehearsal().Decide(child, g.View, policy.Circumstances{Now: now})
+		d, err = g.Set.Audited().Ownership.Decide(child, g.View, ownership.Circumstances{Now: now})
 	}
 	o := &Orphan{Object: kube.RefTo(child.Ref), State: stateOf(d), Policies: d.Policies, Since: child.Created.UTC(), child: child}
 	if err != nil || !slices.Contains(listed, o.State) {
 		return nil, err
 	}
-	if o.State == policy.Unreadable {
+	if o.State == ownership.Unreadable {
 		o.Reason = d.Problems[0]
 		return o, nil
 	}
@@ -96,58 +97,61 @@ func examine(g *graph.Graph, child *policy.Object) (*Orphan, error) {
 		o.Since = claim.Since
 	}
 	o.Due = d.Due.UTC()
-	for _, candidate := range d.Lapses {
+	for _, candidate := range d.PruneCandidates {
 		o.Due = candidate.Due.UTC()
 	}
 	if !o.Due.IsZero() {
 		o.Reason += "; it goes at " + o.Due.Format("2006-01-02 15:04:05 UTC")
+		if claim.Final || claim.Undefined {
+			o.Reason += " if that is approved"
+		}
 	}
 	if audit {
 		o.Reason += "; its policy is in Audit mode, or not in force"
 		return o, nil
 	}
-	asked, err := g.Set.Decide(child, g.View, policy.Circumstances{Now: now, Asked: true})
-	if o.Deletable = err == nil && asked.Action == policy.Delete; asked.Spared {
+	asked, err := g.Set.Ownership.Decide(child, g.View, ownership.Circumstances{Now: now, Asked: true})
+	if o.Deletable = err == nil && asked.Action == ownership.Delete; asked.Spared {
 		o.Reason += "; " + asked.Reason
 	}
 	return o, nil
 }
 
-func stateOf(d policy.Decision) policy.State {
-	wants := func(claim policy.Claim) bool {
-		return claim.State == policy.Bound && !slices.ContainsFunc(d.Lapses, func(lapse policy.Lapse) bool { return lapse.UID == claim.UID })
+func stateOf(d ownership.Decision) ownership.State {
+	wants := func(claim ownership.Claim) bool {
+		return claim.State == ownership.Bound && !slices.ContainsFunc(d.PruneCandidates, func(candidate ownership.PruneCandidate) bool { return candidate.UID == claim.UID })
 	}
-	if state := d.Standing(""); state != policy.Bound || slices.ContainsFunc(d.Claims, wants) {
+	if state := d.StateUnder(""); state != ownership.Bound || slices.ContainsFunc(d.Claims, wants) {
 		return state
 	}
 	return unwanted
 }
 
 // tellingClaim returns the claim that puts a child in that state.
-func tellingClaim(d policy.Decision, state policy.State) policy.Claim {
+func tellingClaim(d ownership.Decision, state ownership.State) ownership.Claim {
 	if state == unwanted {
-		state = policy.Bound
+		state = ownership.Bound
 	}
 	// A child whose claims have all ended is an orphan with no orphaned claim.
-	return d.Claims[max(0, slices.IndexFunc(d.Claims, func(c policy.Claim) bool { return c.State == state }))]
+	return d.Claims[max(0, slices.IndexFunc(d.Claims, func(c ownership.Claim) bool { return c.State == state }))]
 }
 
-func reason(claim policy.Claim) string {
-	owner := policy.Mark{Ref: claim.Owner, UID: claim.UID}
+func reason(claim ownership.Claim) string {
+	owner := object.Mark{Ref: claim.Owner, UID: claim.UID}
 	switch {
-	case claim.State == policy.Bound:
+	case claim.State == ownership.Bound:
 		return fmt.Sprintf("keepWhile is false for its owner %s; if it isn't pruned within a minute, see its policy's Paused and Degraded conditions", claim.Owner)
-	case claim.State == policy.Pending:
+	case claim.State == ownership.Pending:
 		return fmt.Sprintf("its owner %s has not been seen", owner)
-	case claim.State == policy.Copied:
+	case claim.State == ownership.Copied:
 		return fmt.Sprintf("its claim by %s was copied from another object", owner)
-	case claim.State == policy.Contested:
+	case claim.State == ownership.Contested:
 		return fmt.Sprintf("it was created again after a prune, and %s has not changed since", owner)
-	case claim.State == policy.Pruned:
+	case claim.State == ownership.Pruned:
 		return fmt.Sprintf("it outlived the prune of its claim by %s", owner)
-	case claim.State == policy.Ended:
+	case claim.State == ownership.Ended:
 		return fmt.Sprintf("it outlived the deletion of its owner %s", owner)
-	case claim.State == policy.Scheduled:
+	case claim.State == ownership.Scheduled:
 		return fmt.Sprintf("its owner %s was deleted, and can still be put back", owner)
 	case claim.Final:
 		return fmt.Sprintf("its owner %s was deleted, but that cascade was not approved or may have been an orphaning one", owner)

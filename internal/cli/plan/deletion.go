@@ -3,241 +3,206 @@ package plan
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/duration"
 
-	"belay.dev/belay/internal/cli/graph"
-	"belay.dev/belay/internal/cli/why"
+	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/diagnose"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/internal/world"
+	"belay.dev/belay/policy/graph"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
-
-// deletion is one forecast. Its methods take the stage at which something
-// begins, and return the last stage that it takes.
-type deletion struct {
-	*future
-	client *kube.Reader
-	graph  *graph.Graph
-	steps  map[types.UID]Step
-	begun  map[types.UID]bool
-	notes  []string
-}
-
-// doomed is an object with the cause of its deletion.
-type doomed struct {
-	object *policy.Object
-	action Action
-	reason string
-}
 
 // Request is a deletion to forecast.
 type Request struct {
 	Targets []*kube.Object
-	// Orphan is --cascade=orphan.
-	Orphan bool
+	// Propagation is kubectl's --cascade. Empty means background.
+	Propagation metav1.DeletionPropagation
+	// Release is set if the targets are what a Helm uninstall deletes.
+	Release *Release
 	// Proposal may be nil.
 	Proposal *Proposal
-	// Ordered says that the caller deletes the finalized objects before their operators, and finds
-	// out for itself whether each delete is refused.
+	// Ordered says that the caller deletes in the graph's order, and finds out for itself whether each delete is refused.
 	Ordered bool
 	// Options shape the fixes.
-	Options why.Options
+	Options diagnose.Options
+}
+
+// Forecast is what the graph says of a deletion.
+type Forecast struct {
+	Plan
+	Deletion *graph.Deletion
+	// Order is set if the request was for one.
+	Order graph.Order
+	// Outside has the terminating objects that were added to the deletion, since they need an operator that it takes.
+	Outside map[*graph.Taken]bool
+	World   *world.World
+
+	request  Request
+	client   *kube.Reader
+	graph    *world.Graph
+	examiner *diagnose.Examiner
+	// holds says why each held object goes last.
+	holds map[*graph.Taken]string
+	// fixes are those that package diagnose knows nothing of.
+	fixes []diagnose.Fix
 }
 
 // Deletion forecasts what a deletion takes along, and whether it finishes.
-func Deletion(ctx context.Context, c *kube.Reader, r Request) (*Plan, error) {
-	g, err := r.Proposal.load(ctx, c)
+func Deletion(ctx context.Context, c *kube.Reader, r Request) (*Forecast, error) {
+	w, err := r.Proposal.load(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	d := &deletion{
-		future: &future{present: g.View, changed: map[types.UID]*policy.Object{}, gone: map[types.UID]bool{}, now: time.Now()},
-		client: c, graph: g, steps: map[types.UID]Step{}, begun: map[types.UID]bool{}, notes: r.Proposal.notes(g.Set),
-	}
-	var batch []doomed
+	f := &Forecast{World: w, Outside: map[*graph.Taken]bool{}, request: r, client: c, examiner: diagnose.NewExaminer(c, r.Options)}
+	f.examiner.Use(w)
+	f.graph = w.Graph(ctx, f.examiner.Finder(ctx), c.Now())
+	r.Proposal.review(ctx, &f.Plan, c, w)
+
+	var targets []*object.Object
 	for _, target := range r.Targets {
-		o, reason := new(target.Object), "as asked"
-		if o.Orphaning = o.Orphaning || r.Orphan; o.Terminating() {
-			reason = "it is already being deleted"
+		targets = append(targets, &target.Object)
+	}
+	f.Deletion = f.graph.Delete(r.Propagation, targets...)
+	f.explore(ctx)
+	f.findHolds(ctx)
+	f.findStranded(ctx)
+	if f.ordered() {
+		// What it lacks has been noted as blind spots.
+		f.Order, _ = f.Deletion.Order(r.Release == nil)
+	}
+	f.listSteps()
+	f.explainKeptDisks(ctx)
+	f.noteCascades()
+	f.noteUnseenVolumes()
+	f.assess(ctx)
+	f.BlindSpots = c.BlindSpots()
+	return f, ctx.Err()
+}
+
+// ordered says whether someone deletes the dependents first: the caller, or Belay during a Helm uninstall.
+func (f *Forecast) ordered() bool {
+	return f.request.Ordered || f.request.Release != nil && f.request.Release.ordered(f.World)
+}
+
+func (f *Forecast) explore(ctx context.Context) {
+	err := f.Deletion.Explore(ctx, f.graph)
+	// Most failures have a blind spot of their own by now.
+	if err != nil && len(f.client.BlindSpots()) == 0 {
+		f.client.Note("all that goes along", err)
+	}
+}
+
+func (f *Forecast) note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(f.Notes, note) {
+		f.Notes = append(f.Notes, note)
+	}
+}
+
+// stages numbers what goes. During an uninstall that Belay orders, the release's dependents go before all that Helm deletes.
+func (f *Forecast) stages() map[*graph.Taken]int {
+	stages := f.Deletion.Stages()
+	if f.request.Release == nil || !f.ordered() {
+		return stages
+	}
+	for t := range stages {
+		round := len(f.Order.Stages)
+		if f.Order.Early[t] {
+			round = f.Order.StageOf[t]
 		}
-		batch = append(batch, doomed{o, actionDelete, reason})
+		// No round has more stages than there are objects, and the gaps are closed later.
+		stages[t] += round * len(stages)
 	}
-	d.remove(ctx, 1, nil, batch)
-	p := &Plan{Steps: slices.Collect(maps.Values(d.steps))}
-	p.order()
-	d.assess(ctx, p, r)
-	p.Notes, p.BlindSpots = d.notes, c.BlindSpots()
-	return p, nil
+	return stages
 }
 
-func (d *deletion) note(format string, args ...any) {
-	if note := fmt.Sprintf(format, args...); !slices.Contains(d.notes, note) {
-		d.notes = append(d.notes, note)
-	}
-}
-
-// remove begins all the deletions before it finishes any, as a controller would.
-// The cause is the object whose deletion leads to these, or nil.
-func (d *deletion) remove(ctx context.Context, stage int, cause *policy.Object, batch []doomed) int {
-	var begun []*policy.Object
-	for _, next := range batch {
-		if o := d.of(next.object); o != nil && !d.begun[o.UID] {
-			d.begun[o.UID], begun = true, append(begun, o)
-			if o.Kept() && stage > 1 {
-				next.reason += ", which keep doesn't prevent"
-			}
-			d.steps[o.UID] = Step{
-				Stage: stage, Action: next.action, Object: kube.RefTo(o.Ref), Reason: next.reason, Finalizers: o.OtherFinalizers(),
-				Deleted: o, Cause: cause, Instance: d.defines(cause, o),
-			}
-			d.terminate(o)
+func (f *Forecast) listSteps() {
+	stages := f.stages()
+	f.Steps = []Step{}
+	for _, t := range f.Deletion.All() {
+		step := Step{Stage: stages[t], Action: actionDelete, Object: kube.RefTo(t.Ref), Reason: f.reason(t), Finalizers: t.OtherFinalizers(), Taken: t}
+		if hold := f.holds[t]; hold != "" {
+			step.Action, step.Reason = actionHold, hold
 		}
+		f.Steps = append(f.Steps, step)
 	}
-	last := stage - 1
-	for _, o := range begun {
-		last = max(last, d.finish(ctx, stage, d.of(o)))
-	}
-	return last
-}
-
-func (d *deletion) defines(definition, o *policy.Object) bool {
-	if definition == nil || definition.Kind != policy.KindDefinition {
-		return false
-	}
-	kind, served := d.client.Kind(o.Kind)
-	return served && kind.Resource() == definition.Name
-}
-
-func (d *deletion) finish(ctx context.Context, stage int, o *policy.Object) int {
-	last := stage
-	switch o.Kind {
-	case policy.KindNamespace:
-		last = d.teardown(ctx, stage+1, o)
-	case policy.KindDefinition:
-		last = d.remove(ctx, stage+1, o, all(d.graph.Instances(ctx, o), actionDelete, "its CRD is deleted"))
-	}
-	handled := map[types.UID]bool{}
-	last = max(last, d.cascade(ctx, stage+1, o, handled))
-	d.gone[o.UID] = true
-	// Some policies delete children only once the owner has gone.
-	last = max(d.cascade(ctx, last+1, o, handled), d.collect(ctx, last+1, o))
-	for _, child := range d.ofAll(d.graph.Children(o)) {
-		if _, explained := d.steps[child.UID]; !explained {
-			d.passedOver(stage+1, o, child)
-		}
-	}
-	return last
-}
-
-func all(objects []*policy.Object, action Action, reason string) []doomed {
-	batch := make([]doomed, len(objects))
-	for i, o := range objects {
-		batch[i] = doomed{o, action, reason}
-	}
-	return batch
-}
-
-// spare records that an object stays. A deletion that comes later replaces the step.
-func (d *deletion) spare(stage int, o *policy.Object, reason string, keys []string) {
-	if d.begun[o.UID] {
-		return
-	}
-	step := Step{Stage: stage, Action: actionKeep, Object: kube.RefTo(o.Ref), Reason: reason}
-	if step.Keys = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.steps[o.UID].Keys, keys)))); len(step.Keys) > 0 {
-		step.Action = actionTrim
-	}
-	d.steps[o.UID] = step
-}
-
-// teardown plays the namespace controller: Pods, then the rest, then what Belay held.
-func (d *deletion) teardown(ctx context.Context, stage int, namespace *policy.Object) int {
-	survey := d.graph.Survey(ctx, namespace.Name)
-	survey.Objects = d.ofAll(survey.Objects)
-	t := d.graph.Set.Teardown(namespace)
-	verdict := t.Judge(survey, d.now)
-	until := fmt.Sprintf("deleted last: %s; at most %s", verdict.Wait, duration.HumanDuration(verdict.Deadline.Sub(d.now)))
-	var pods, rest []*policy.Object
-	var held []doomed
-	for _, o := range survey.Objects {
-		hold := until
-		if !t.Holding() || verdict.Release || !t.Holds(o) {
-			hold = d.heldAsNeeded(o, namespace)
-		}
-		switch {
-		case hold != "":
-			held = append(held, doomed{o, actionHold, hold})
-		case o.Kind == podKind:
-			pods = append(pods, o)
-		default:
-			rest = append(rest, o)
-		}
-	}
-	const reason = "its namespace is deleted"
-	last := d.remove(ctx, stage, namespace, all(pods, actionDelete, reason))
-	last = d.remove(ctx, last+1, namespace, all(rest, actionDelete, reason))
-	last = d.remove(ctx, last+1, namespace, held)
-	// Belay refuses the collector too, so a held object outlasts its native owner.
-	for _, h := range held {
-		if step := d.steps[h.object.UID]; step.Action != actionHold {
-			step.Stage, step.Action, step.Reason = last, actionHold, h.reason
-			d.steps[h.object.UID] = step
-		}
-	}
-	return last
-}
-
-// heldAsNeeded says why a ProtectionPolicy holds an object in its terminating namespace, and is empty if none does.
-func (d *deletion) heldAsNeeded(o, namespace *policy.Object) string {
-	refusals, err := d.graph.ForecastSweep(o, namespace, d.now)
-	if err != nil {
-		d.client.Note("the protection of "+kube.RefTo(o.Ref).String(), err)
-	}
-	for _, r := range refusals {
-		if !r.Audit && len(r.Dependents) > 0 {
-			return fmt.Sprintf("deleted last: under ProtectionPolicy %s %s; at most %s",
-				r.Policy, r.Reason(func(*policy.Object) bool { return true }), duration.HumanDuration(r.Until.Sub(d.now)))
-		}
-	}
-	return ""
-}
-
-// collect plays Kubernetes' garbage collector.
-func (d *deletion) collect(ctx context.Context, stage int, owner *policy.Object) int {
-	var batch []doomed
-	for _, o := range d.ofAll(d.graph.Dependents(ctx, owner)) {
-		if d.begun[o.UID] || !slices.ContainsFunc(o.OwnerReferences, func(r metav1.OwnerReference) bool { return r.UID == owner.UID }) {
+	for _, o := range f.Deletion.Spared() {
+		survival := f.Deletion.Survives(o)
+		if survival == nil {
 			continue
 		}
-		reason := "its owner is deleted with --cascade=orphan"
-		if !owner.Orphaning {
-			reason = d.otherOwner(ctx, o)
+		step := Step{Stage: stages[survival.Outlives] + 1, Action: actionKeep, Object: kube.RefTo(o.Ref), Reason: survival.Reason, Keys: survival.Keys, Stays: o}
+		if len(step.Keys) > 0 {
+			step.Action = actionTrim
 		}
-		if reason == "" {
-			batch = append(batch, doomed{o, actionDelete, fmt.Sprintf("Kubernetes collects it after %s", kube.RefTo(owner.Ref))})
-		} else if _, explained := d.steps[o.UID]; !explained {
-			d.spare(stage, o, reason, nil)
-		}
+		f.Steps = append(f.Steps, step)
 	}
-	return d.remove(ctx, stage, owner, batch)
+	f.order()
 }
 
-// otherOwner says which other ownerReference keeps the object from being collected. It is empty if none does.
-func (d *deletion) otherOwner(ctx context.Context, o *policy.Object) string {
-	for _, reference := range o.OwnerReferences {
-		if d.begun[reference.UID] {
-			continue
-		}
-		ref := d.graph.Referent(o, reference)
-		if other, known := d.graph.Find(ctx, ref, reference.UID); other != nil {
-			return fmt.Sprintf("%s still owns it", kube.RefTo(ref))
-		} else if !known {
-			return fmt.Sprintf("%s may still own it", kube.RefTo(ref))
+func (f *Forecast) reason(t *graph.Taken) string {
+	var reason string
+	switch t.Relation {
+	case graph.Asked:
+		return f.targetReason(t)
+	case graph.InNamespace:
+		reason = "its namespace is deleted"
+	case graph.OfDefinition:
+		reason = "its CRD is deleted"
+	case graph.BelayOwner:
+		reason = t.Cascade.Reason
+	case graph.NativeOwner:
+		reason = fmt.Sprintf("Kubernetes collects it after %s", kube.RefTo(t.Cause.Ref))
+	case graph.BoundClaim:
+		reason = fmt.Sprintf("its disk is destroyed after %s, under reclaim policy Delete", kube.RefTo(t.Cause.Ref))
+	case graph.PrunedBy:
+		reason = fmt.Sprintf("%s prunes it", kube.RefTo(t.Cause.Ref))
+	}
+	if t.Kept() {
+		reason += ", which keep doesn't prevent"
+	}
+	return reason
+}
+
+func (f *Forecast) targetReason(t *graph.Taken) string {
+	switch {
+	case f.Outside[t]:
+		return "it is already being deleted, and needs an operator that goes"
+	case t.Terminating():
+		return "it is already being deleted"
+	case f.request.Release != nil:
+		return "its Helm release is uninstalled"
+	}
+	return "as asked"
+}
+
+// noteCascades says where Belay itself would put the deletion off, or may delete more than the user can see.
+func (f *Forecast) noteCascades() {
+	var hiding []kube.Ref
+	for _, t := range f.Deletion.All() {
+		if f.World.HidesChildren(t.Object) && f.request.Propagation != metav1.DeletePropagationOrphan {
+			hiding = append(hiding, kube.RefTo(t.Ref))
 		}
 	}
-	return ""
+	if len(hiding) > 0 {
+		f.note("Belay has bound children to %s, and you can't list them all: more may go than this shows", display.Names(hiding, shownNames))
+	}
+
+	pausing, children := f.Deletion.Pausing()
+	for _, p := range pausing {
+		f.note("the cascade would pause for approval: it deletes %s, which passes cascadeLimit %d of policy %s",
+			display.Count(len(children[p.Name]), "child", "children"), *p.Spec.CascadeLimit, p.Name)
+	}
+	var delaying []*ownership.Policy
+	for _, child := range f.Deletion.Children() {
+		for _, p := range child.Cascade.Policies {
+			if p.Spec.Delay != nil && !slices.Contains(delaying, p) {
+				delaying = append(delaying, p)
+				f.note("the children under policy %s go %s after their owner, unless it is put back", p.Name, p.Spec.Delay.Duration)
+			}
+		}
+	}
 }

@@ -7,8 +7,8 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/why"
+	"belay.dev/belay/internal/diagnose"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
 )
 
 // Outcome says how a deletion ends.
@@ -25,78 +25,49 @@ const (
 type Outlook struct {
 	Outcome Outcome `json:"outcome,omitempty"`
 	// Findings say why it will hang or be refused, as in a report of belay why.
-	Findings []*why.Finding `json:"findings,omitempty"`
-	Fixes    []why.Fix      `json:"fixes,omitempty"`
-	Stranded []Stranded     `json:"stranded,omitempty"`
-
-	// Operators are the workloads that do, or may, remove the finalizers of what goes.
-	Operators []kube.Ref `json:"-"`
-	// Departing are terminating objects outside the deletion, which need an operator that it takes.
-	Departing []*policy.Object `json:"-"`
+	Findings []*diagnose.Finding `json:"findings,omitempty"`
+	Fixes    []diagnose.Fix      `json:"fixes,omitempty"`
+	Stranded []Stranded          `json:"stranded,omitempty"`
 }
 
 // Stranded is objects that stay, and lose something that they need.
 type Stranded struct {
 	Objects []kube.Ref `json:"objects"`
-	// Loses is the workload, ServiceAccount or Service that goes.
+	// Loses is what goes: a workload, part of its support, or a Service.
 	Loses     kube.Ref `json:"loses"`
 	Confirmed bool     `json:"confirmed"`
 	Reason    string   `json:"reason"`
 }
 
-// Blocked says that the deletion will hang or be refused.
-func (o *Outlook) Blocked() bool { return o.Outcome == Hangs || o.Outcome == Refused }
-
-// assessment works the outlook out from a finished forecast.
-type assessment struct {
-	*deletion
-	*Outlook
-	request  Request
-	examiner *why.Examiner
-	// deletes are the steps that delete, in order; going finds one by its object.
-	deletes []Step
-	going   map[kube.Ref]Step
-	// ownFixes are those that package why knows nothing of.
-	ownFixes []why.Fix
-}
-
-func (d *deletion) assess(ctx context.Context, p *Plan, r Request) {
-	a := &assessment{deletion: d, Outlook: &p.Outlook, request: r, examiner: why.NewExaminer(d.client, r.Options), going: map[kube.Ref]Step{}}
-	a.examiner.Use(d.graph)
-	var hiding []kube.Ref
-	for _, step := range p.Steps {
-		if step.Deleted == nil {
-			continue
+// assess works the outcome out.
+func (f *Forecast) assess(ctx context.Context) {
+	refusals := f.refusals(ctx)
+	f.Findings = slices.Concat(refusals, f.deadServers(ctx, len(refusals) > 0), f.unfinalized(ctx), f.volumesInUse(ctx), f.Findings)
+	for _, cycle := range f.Order.Cycles {
+		var members []kube.Ref
+		for _, t := range cycle {
+			members = append(members, kube.RefTo(t.Ref))
 		}
-		a.deletes, a.going[step.Object] = append(a.deletes, step), step
-		if d.graph.HidesChildren(step.Deleted) && !step.Deleted.Orphaning {
-			hiding = append(hiding, step.Object)
-		}
+		f.note("%s need each other, so none waits for the others", display.Names(members, shownNames))
 	}
-	if len(hiding) > 0 {
-		d.note("Belay has bound children to %s, and you can't list them all: more may go than this shows", display.Names(hiding, shownNames))
+	if release := f.request.Release; release != nil && len(release.PreDeleteHooks) > 0 {
+		f.note("Helm first runs the pre-delete hook %s, whose work can't be foreseen", display.Names(release.PreDeleteHooks, shownNames))
 	}
-	a.noteBrakes(ctx)
-	refusals := a.refusals(ctx)
-	a.Findings = slices.Concat(refusals, a.deadServers(ctx, len(refusals) > 0), a.unfinalized(ctx), a.volumesInUse(ctx))
-	a.strandedObjects(ctx)
-	a.Findings = append(a.Findings, a.strandedServers(ctx)...)
 	switch {
 	case len(refusals) > 0:
-		a.Outcome = Refused
-	case len(a.Findings) > 0:
-		a.Outcome = Hangs
+		f.Outcome = Refused
+	case len(f.Findings) > 0:
+		f.Outcome = Hangs
 	default:
-		a.Outcome = Finishes
+		f.Outcome = Finishes
 	}
-	a.Fixes = why.Fixes(a.Findings)
-	a.Fixes = append(a.Fixes, a.ownFixes...)
+	f.Fixes = append(diagnose.Fixes(f.Findings), f.fixes...)
 }
 
 const shownNames = 3
 
-func finding(cause why.Cause, confirmed bool, objects []kube.Ref, format string, args ...any) *why.Finding {
-	return &why.Finding{Cause: cause, Confirmed: confirmed, Objects: objects, Summary: fmt.Sprintf(format, args...)}
+func finding(cause diagnose.Cause, confirmed bool, objects []kube.Ref, format string, args ...any) *diagnose.Finding {
+	return &diagnose.Finding{Cause: cause, Confirmed: confirmed, Objects: objects, Summary: fmt.Sprintf(format, args...)}
 }
 
 // PrintOutlook writes nothing for a deletion that finishes and strands nothing.

@@ -1,5 +1,5 @@
-// Package plan forecasts a deletion, or the effect of a policy. It plays events
-// out on a copy of the cluster, and leaves every decision to package policy.
+// Package plan forecasts a deletion, or the effect of a policy. It asks package graph what goes
+// and in which order, and package diagnose what stands in the way.
 package plan
 
 import (
@@ -11,7 +11,8 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/graph"
+	"belay.dev/belay/policy/object"
 )
 
 // Action is what would happen to one object.
@@ -36,6 +37,8 @@ var actions = []Action{actionBind, actionRelease, actionReport, actionProtect, a
 type Plan struct {
 	Steps []Step `json:"steps"`
 	Outlook
+	// Problems are those of the proposed policies.
+	Problems   []string         `json:"problems,omitempty"`
 	Notes      []string         `json:"notes,omitempty"`
 	BlindSpots []kube.BlindSpot `json:"blindSpots"`
 }
@@ -52,11 +55,14 @@ type Step struct {
 	// Finalizers are other controllers'. The later steps assume that they clear; the outlook says if they won't.
 	Finalizers []string `json:"finalizers,omitempty"`
 
-	// Deleted is the object as it is now, if the step deletes it. Cause is the object whose deletion leads to that, or nil.
-	Deleted *policy.Object `json:"-"`
-	Cause   *policy.Object `json:"-"`
-	// Instance says that the cause is the CRD which defines the object.
-	Instance bool `json:"-"`
+	// In the plan of a deletion, one of these two is set.
+	Taken *graph.Taken   `json:"-"`
+	Stays *object.Object `json:"-"`
+}
+
+// Fails says that the deletion will hang, be refused or strand something, or that a proposed policy can't work.
+func (p *Plan) Fails() bool {
+	return p.Outcome == Hangs || p.Outcome == Refused || len(p.Stranded)+len(p.Problems) > 0
 }
 
 // order sorts the steps and closes the gaps between their stages.
@@ -102,6 +108,9 @@ func (p *Plan) Print(out *display.Printer) {
 			heading = "Plan, once nothing refuses it"
 		}
 		out.Heading("%s: %s. Nothing was changed.", heading, strings.Join(totals, ", "))
+	}
+	for _, problem := range p.Problems {
+		out.Line(display.Red.Text("Problem: "), display.Plain.Text("%s", problem))
 	}
 	for _, note := range p.Notes {
 		out.Line(display.Yellow.Text("Note: "), display.Plain.Text("%s", note))

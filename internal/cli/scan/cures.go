@@ -8,15 +8,14 @@ import (
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"belay.dev/belay/internal/cli/leftover"
 	"belay.dev/belay/internal/cli/readymade"
+	"belay.dev/belay/internal/helm"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -40,30 +39,6 @@ func protectionOf(op *operator) readymade.File {
 	})
 }
 
-// teardownOf is teardown-operator.yaml with the selectors of one operator. It is empty if the workload can't be read.
-func (s *scanner) teardownOf(ctx context.Context, workload *kube.Object) readymade.File {
-	whole, err := kube.JSON[struct {
-		Spec struct{ Selector *metav1.LabelSelector }
-	}](ctx, s.client, workload.Path())
-	if err != nil {
-		s.client.Note(workload.String(), err)
-		return readymade.File{}
-	}
-	policies, err := readymade.Named("teardown-operator.yaml").Teardown()
-	if err != nil {
-		s.client.Note("the policy for "+workload.String(), err)
-		return readymade.File{}
-	}
-	spec := policies[0].Spec
-	spec.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: workload.Namespace}}
-	for i, hold := range spec.Hold {
-		if hold.Kind.Kind == "Pod" {
-			spec.Hold[i].Selector = whole.Spec.Selector
-		}
-	}
-	return generated("TeardownPolicy", policyName("hold", workload.Ref()), spec)
-}
-
 // helmOwnership covers the usual way in which a release leaves objects behind: its namespace is
 // deleted in place of an uninstall. It leaves out the kinds whose deletion takes data along.
 func (s *scanner) helmOwnership(ctx context.Context, g *leftoverGroup) []readymade.File {
@@ -74,10 +49,12 @@ func (s *scanner) helmOwnership(ctx context.Context, g *leftoverGroup) []readyma
 		{Group: rbacv1.GroupName, Kind: "ClusterRole"},
 		{Group: rbacv1.GroupName, Kind: "ClusterRoleBinding"},
 	}
-	if !slices.ContainsFunc(g.objects, func(o leftObject) bool { return slices.Contains(harmless, v1alpha1.Kind{Group: o.Group, Kind: o.Kind}) }) {
+	if !slices.ContainsFunc(g.objects, func(o *kube.Object) bool {
+		return slices.Contains(harmless, v1alpha1.Kind{Group: o.Kind.Group, Kind: o.Kind.Kind})
+	}) {
 		return nil
 	}
-	if _, err := s.client.Find(ctx, kube.Ref{Kind: policy.KindNamespace.Kind, Name: g.releaseNamespace}); !kube.Absent(err) {
+	if _, err := s.client.Find(ctx, kube.Ref{Kind: object.KindNamespace.Kind, Name: g.Source.Namespace}); !kube.Absent(err) {
 		return nil
 	}
 	return []readymade.File{generated("OwnershipPolicy", "helm-release-namespace", v1alpha1.OwnershipPolicySpec{
@@ -91,15 +68,15 @@ func (s *scanner) helmOwnership(ctx context.Context, g *leftoverGroup) []readyma
 			Match: "!child.metadata.?annotations[?'helm.sh/hook'].hasValue()",
 		},
 		Owner: v1alpha1.Owner{
-			Kind: policy.KindNamespace.Kind,
-			From: &v1alpha1.OwnerFrom{Name: &v1alpha1.Source{Annotation: leftover.HelmReleaseNamespace}},
+			Kind: object.KindNamespace.Kind,
+			From: &v1alpha1.OwnerFrom{Name: &v1alpha1.Source{Annotation: helm.AnnotationNamespace}},
 		},
 		ChildFinalizer: v1alpha1.ChildFinalizerNone,
 	})}
 }
 
 type specs interface {
-	v1alpha1.OwnershipPolicySpec | v1alpha1.TeardownPolicySpec | v1alpha1.ProtectionPolicySpec
+	v1alpha1.OwnershipPolicySpec | v1alpha1.ProtectionPolicySpec
 }
 
 // generated gives a policy the form of a ready-made file, without a role.
@@ -118,5 +95,5 @@ func generated[S specs](kind, name string, spec S) readymade.File {
 func policyName(verb string, workload kube.Ref) string {
 	name := strings.ReplaceAll(verb+"-"+workload.Name, ".", "-")
 	hash := sha256.Sum256([]byte(workload.String()))
-	return fmt.Sprintf("%s-%x", strings.TrimRight(name[:min(len(name), 50)], "-"), hash[:3])
+	return fmt.Sprintf("%s-%x", strings.TrimRight(name[:min(len(name), 45)], "-"), hash[:3])
 }

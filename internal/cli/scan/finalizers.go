@@ -8,9 +8,9 @@ import (
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/finalizers"
-	"belay.dev/belay/internal/cli/why"
+	"belay.dev/belay/internal/diagnose"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // finalizers finds the finalizers that nobody will remove, and the operators whose removal would make it so.
@@ -24,7 +24,7 @@ func (s *scanner) finalizers(ctx context.Context, groups []*finalizers.Group) []
 	)
 	for _, g := range groups {
 		switch c := s.examiner.Controller(ctx, g.Sample, g.Finalizer); {
-		case c.State == why.ControllerGone || c.State == why.ControllerDown:
+		case c.State == diagnose.ControllerGone || c.State == diagnose.ControllerDown:
 			// The same fault in many namespaces is one finding.
 			key := fmt.Sprintf("%q %q %q", g.Sample.Kind.Resource(), g.Finalizer, evidence(c.Finding))
 			if alike[key] == nil {
@@ -33,7 +33,7 @@ func (s *scanner) finalizers(ctx context.Context, groups []*finalizers.Group) []
 			}
 			members[alike[key]] = append(members[alike[key]], g)
 		// Uninstalling Belay takes its own finalizers off.
-		case c.State == why.ControllerRunning && c.Workload != kube.Ref{} && !policy.OwnFinalizer(g.Finalizer):
+		case c.State == diagnose.ControllerRunning && c.Workload != kube.Ref{} && object.ClassOf(g.Finalizer) == object.ByOperator:
 			if running[c.Workload] == nil {
 				running[c.Workload] = &operator{Controller: c}
 				operators = append(operators, running[c.Workload])
@@ -42,7 +42,7 @@ func (s *scanner) finalizers(ctx context.Context, groups []*finalizers.Group) []
 		}
 	}
 	for _, f := range findings {
-		s.complete(f, members[f])
+		complete(f, members[f])
 	}
 	for _, op := range operators {
 		findings = append(findings, s.removal(ctx, op), s.lockout(ctx, op))
@@ -50,36 +50,26 @@ func (s *scanner) finalizers(ctx context.Context, groups []*finalizers.Group) []
 	return slices.DeleteFunc(findings, func(f *Finding) bool { return f == nil })
 }
 
-func unattended(c why.Controller) *Finding {
-	f := &Finding{Section: WillHang, Cause: causeControllerGone, Confirmed: c.Finding.Confirmed, Evidence: evidence(c.Finding), Fixes: why.Fixes([]*why.Finding{c.Finding})}
-	if c.State == why.ControllerDown {
+func unattended(c diagnose.Controller) *Finding {
+	f := &Finding{Section: WillHang, Cause: causeControllerGone, Confirmed: c.Finding.Confirmed, Evidence: evidence(c.Finding), Fixes: diagnose.Fixes([]*diagnose.Finding{c.Finding})}
+	if c.State == diagnose.ControllerDown {
 		f.Cause = causeControllerDown
 	}
 	return f
 }
 
 // complete adds what depends on all of a finding's objects.
-func (s *scanner) complete(f *Finding, groups []*finalizers.Group) {
+func complete(f *Finding, groups []*finalizers.Group) {
 	f.Objects = objectsOf(groups)
 	finalizer, state := groups[0].Finalizer, "has gone"
 	if f.Cause == causeControllerDown {
 		state = "can't remove it"
 	}
 	f.Summary = fmt.Sprintf("%s finalizer %s, whose controller %s", display.Count(len(f.Objects), "object has", "objects have"), finalizer, state)
-	if f.Cause != causeControllerGone {
-		return
+	if f.Cause == causeControllerGone {
+		// Force is never offered for a live object. If the guess is wrong, all that its controller has made for it would leak.
+		f.Fixes = append(f.Fixes, diagnose.Fix{Risk: diagnose.RiskSafe, Summary: "Once one of them is being deleted, `belay why` gives the last resort."})
 	}
-	var force why.Fix
-	covered := 0
-	for _, g := range groups[:min(len(groups), maxCommands)] {
-		members := g.Members(maxTargets)
-		fix := s.examiner.Force(members, finalizer)
-		force.Risk, force.Cost, force.Commands = fix.Risk, fix.Cost, append(force.Commands, fix.Commands...)
-		covered += len(members)
-	}
-	force.Summary = "If the controller will never come back, remove the finalizer by force." + remainder(covered, len(f.Objects))
-	force.RestsOnGuess = !f.Confirmed
-	f.Fixes = append(f.Fixes, force)
 }
 
 // objectsOf names each object once, though it may be in a group for each of its finalizers.

@@ -15,14 +15,15 @@ import (
 	"belay.dev/belay/internal/cli/finalizers"
 	"belay.dev/belay/internal/cli/leftover"
 	"belay.dev/belay/internal/cli/readymade"
-	"belay.dev/belay/internal/cli/why"
+	"belay.dev/belay/internal/diagnose"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/teardown"
 )
 
 // operator is a running workload, with the objects that carry its finalizers.
 type operator struct {
-	why.Controller
+	diagnose.Controller
 	groups []*finalizers.Group
 	// guests are the groups in other namespaces than its own, to which only a RoleBinding there gives it access.
 	guests []*finalizers.Group
@@ -62,22 +63,24 @@ func (s *scanner) removal(ctx context.Context, op *operator) *Finding {
 		return g.Release != release || g.Sample.Namespace != workload.Namespace
 	})
 	var ways []string
-	if !together {
-		ways, f.cures = []string{uninstall}, []readymade.File{protectionOf(op)}
-	} else if !s.defersUninstall(ctx, workload.Namespace) {
-		ways, f.cures = []string{uninstall}, []readymade.File{readymade.Named("teardown-helm.yaml")}
+	if !together || !s.ordersUninstall(ctx, workload.Namespace) {
+		ways = append(ways, uninstall)
 	}
-	if deletable(workload.Namespace) && !together {
+	outlastsItsObjects := together && s.holds(ctx, workload.Namespace, object.KindPod)
+	if deletable(workload.Namespace) && !outlastsItsObjects {
 		ways = append(ways, deletion)
-	} else if deletable(workload.Namespace) && !s.holds(ctx, workload.Namespace, schema.GroupKind{Kind: "Pod"}) {
-		ways, f.cures = append(ways, deletion), append(f.cures, s.teardownOf(ctx, workload))
+	}
+	// The guardrails hold any candidate, but refuse a delete only for an operator that is certain.
+	f.guardrails = together || op.Certain
+	if !f.guardrails {
+		f.cures = []readymade.File{protectionOf(op)}
 	}
 	if len(ways) == 0 {
 		return nil
 	}
 	f.Summary = fmt.Sprintf("%s would strand %s", strings.Join(ways, ", or "), display.Count(len(objects), "object", "objects"))
-	f.Fixes = []why.Fix{
-		{Risk: why.RiskSafe, Summary: "Delete the objects, and see them go, before " + workload.String() + " does. `belay delete` keeps that order."},
+	f.Fixes = []diagnose.Fix{
+		{Risk: diagnose.RiskSafe, Summary: "Delete the objects, and see them go, before " + workload.String() + " does. `belay delete` keeps that order."},
 		s.suggestFix(),
 	}
 	return f
@@ -103,13 +106,13 @@ func (s *scanner) lockout(ctx context.Context, op *operator) *Finding {
 			carried(exposed), op.Finding.Summary,
 			fmt.Sprintf("%s may update them only by a RoleBinding in their namespace, which Kubernetes deletes at the same time", op.Account),
 		},
-		Fixes: []why.Fix{{Risk: why.RiskSafe, Summary: "Delete such a namespace with `belay delete`, which removes its access last."}, s.suggestFix()},
-		cures: []readymade.File{readymade.Named("teardown-rbac.yaml")},
+		Fixes:      []diagnose.Fix{{Risk: diagnose.RiskSafe, Summary: "Delete such a namespace with `belay delete`, which removes its access last."}, s.suggestFix()},
+		guardrails: true,
 	}
 }
 
-func (s *scanner) suggestFix() why.Fix {
-	return why.Fix{Risk: why.RiskSafe, Summary: "Have Belay enforce the order, with the policy that --suggest prints."}
+func (s *scanner) suggestFix() diagnose.Fix {
+	return diagnose.Fix{Risk: diagnose.RiskSafe, Summary: "Have Belay enforce the order, as --suggest says."}
 }
 
 // deletable is false for the namespaces that the API server refuses to delete.
@@ -120,19 +123,19 @@ func deletable(namespace string) bool {
 // holds says that an enforcing policy holds objects of the kind while that namespace is deleted.
 func (s *scanner) holds(ctx context.Context, namespace string, kind schema.GroupKind) bool {
 	ns := s.namespaceNamed(ctx, namespace)
-	return ns != nil && slices.ContainsFunc(s.policies.Teardown(ns).Policies, func(p *policy.TeardownPolicy) bool {
-		return slices.Contains(p.HeldKinds(), kind)
+	return ns != nil && slices.ContainsFunc(s.policies.Teardown.ForNamespace(ns).Policies, func(p *teardown.Policy) bool {
+		return p.Spec.HoldNeeded || slices.Contains(p.HeldKinds(), kind)
 	})
 }
 
 // namespaceNamed is nil where no TeardownPolicy could select it.
-func (s *scanner) namespaceNamed(ctx context.Context, name string) *policy.Object {
+func (s *scanner) namespaceNamed(ctx context.Context, name string) *object.Object {
 	if len(s.stored.Teardown) == 0 {
 		return nil
 	}
 	if s.namespaces == nil {
-		s.namespaces = map[string]*policy.Object{}
-		kind, _ := s.client.Kind(policy.KindNamespace)
+		s.namespaces = map[string]*object.Object{}
+		kind, _ := s.client.Kind(object.KindNamespace)
 		listed, _ := s.client.List(ctx, kube.Query{Kinds: []kube.Kind{kind}})
 		for _, ns := range listed {
 			s.namespaces[ns.Name] = new(ns.Object)
@@ -144,11 +147,11 @@ func (s *scanner) namespaceNamed(ctx context.Context, name string) *policy.Objec
 // protected says that an enforcing policy would refuse the workload's deletion now.
 func (s *scanner) protected(ctx context.Context, workload *kube.Object) bool {
 	refusal := s.examiner.Refusal(ctx, workload)
-	return refusal != nil && refusal.Cause == why.CauseProtected
+	return refusal != nil && refusal.Cause == diagnose.CauseProtected
 }
 
-// defersUninstall says that an enforcing policy orders the uninstall of the releases in that namespace.
-func (s *scanner) defersUninstall(ctx context.Context, namespace string) bool {
+// ordersUninstall says that an enforcing policy orders the uninstall of the releases in that namespace.
+func (s *scanner) ordersUninstall(ctx context.Context, namespace string) bool {
 	ns := s.namespaceNamed(ctx, namespace)
-	return ns != nil && len(s.policies.Uninstall(ns, time.Now()).Policies) > 0
+	return ns != nil && len(s.policies.Teardown.Uninstall(ns, time.Now()).Policies) > 0
 }

@@ -1,11 +1,14 @@
 package scan
 
 import (
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/readymade"
-	"belay.dev/belay/internal/cli/why"
+	"belay.dev/belay/internal/diagnose"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/policy"
 )
@@ -14,9 +17,27 @@ import (
 type Report struct {
 	Findings   []*Finding       `json:"findings"`
 	BlindSpots []kube.BlindSpot `json:"blindSpots"`
+	// Ignored has what --ignore left out, and UnusedIgnores its entries that matched nothing.
+	Ignored       []Ignored         `json:"ignored,omitempty"`
+	UnusedIgnores []UnusedException `json:"unusedIgnores,omitempty"`
 
 	namespace string
-	stored    policy.Input
+	// namespaceGone says that the scan covered what the namespace left behind outside it.
+	namespaceGone bool
+	// policiesUnknown says that stored could not be read.
+	policiesUnknown bool
+	stored          policy.Input
+}
+
+// Ignored is an object whose finding the user accepts.
+type Ignored struct {
+	Cause  string   `json:"cause"`
+	Object kube.Ref `json:"object"`
+}
+
+// Has says whether there is a finding in one of the sections.
+func (r *Report) Has(sections Sections) bool {
+	return slices.ContainsFunc(r.Findings, func(f *Finding) bool { return slices.Contains(sections, f.Section) })
 }
 
 // Section says how a finding matters.
@@ -37,13 +58,35 @@ var (
 	headings = map[Section]string{WillHang: "Will hang", WouldStrand: "Would be stranded", LeftBehind: "Left behind"}
 )
 
+// Sections is the value of a flag that names sections, between commas.
+type Sections []Section
+
+func (s *Sections) String() string { return strings.Trim(fmt.Sprint([]Section(*s)), "[]") }
+
+// Type names the value in the flag's help.
+func (*Sections) Type() string { return "sections" }
+
+// Set takes WillHang, or will-hang.
+func (s *Sections) Set(value string) error {
+	for name := range strings.SplitSeq(value, ",") {
+		name = strings.ReplaceAll(strings.TrimSpace(name), "-", "")
+		i := slices.IndexFunc(sections, func(section Section) bool { return strings.EqualFold(string(section), name) })
+		if i < 0 {
+			return errors.New("use WillHang, WouldStrand or LeftBehind")
+		}
+		*s = append(*s, sections[i])
+	}
+	return nil
+}
+
 // Causes of this package's own. The others are those of packages why and leftover.
 const (
-	causeControllerGone   = "ControllerGone"
-	causeControllerDown   = "ControllerDown"
-	causeOperatorRemoval  = "OperatorRemoval"
-	causeNamespaceLockout = "NamespaceLockout"
-	causeUnusedDefinition = "DefinitionWithoutController"
+	causeControllerGone      = "ControllerGone"
+	causeControllerDown      = "ControllerDown"
+	causeOperatorRemoval     = "OperatorRemoval"
+	causeNamespaceLockout    = "NamespaceLockout"
+	causeUninstallUnfinished = "UninstallUnfinished"
+	causeUnusedDefinition    = "DefinitionWithoutController"
 )
 
 // Finding is one fault, with every object that has it.
@@ -56,14 +99,17 @@ type Finding struct {
 	Objects   []kube.Ref `json:"objects"`
 	Evidence  []string   `json:"evidence"`
 	// Fixes has the safest first.
-	Fixes []why.Fix `json:"fixes"`
+	Fixes []diagnose.Fix `json:"fixes"`
 
-	// cures are the policies that would prevent it.
-	cures []readymade.File
+	// guardrails says that they would prevent it, and cures are the other policies that would.
+	guardrails bool
+	cures      []readymade.File
 }
 
+func (f *Finding) preventable() bool { return f.guardrails || len(f.cures) > 0 }
+
 // evidence flattens chains of causes.
-func evidence(chains ...*why.Finding) []string {
+func evidence(chains ...*diagnose.Finding) []string {
 	lines := []string{}
 	for _, f := range chains {
 		if f != nil {
@@ -85,24 +131,37 @@ func (r *Report) Print(p *display.Printer) {
 			p.Line()
 		}
 		f.print(p)
-		if len(f.cures) > 0 {
+		if f.preventable() {
 			preventable++
 		}
 	}
-	scope, seen := "in the cluster", ""
+	scope, partial := "in the cluster", ""
 	if r.namespace != "" {
 		scope = "in namespace " + r.namespace
 	}
+	if r.namespaceGone {
+		scope = "of namespace " + r.namespace + ", which doesn't exist,"
+	}
 	if len(r.BlindSpots) > 0 {
-		seen = " that could be read"
+		partial = " that could be read"
+	}
+	seen := partial
+	if len(r.Ignored) > 0 {
+		seen = " else" + seen
 	}
 	if len(r.Findings) == 0 {
 		p.Linef("Nothing%s %s will hang or was left behind.", seen, scope)
 	} else {
-		p.Heading("%s %s. Nothing was changed.", display.Count(len(r.Findings), "finding", "findings"), scope)
+		p.Heading("%s %s. Nothing was changed.", display.Count(len(r.Findings), "finding", "findings"), strings.TrimSuffix(scope, ","))
+	}
+	if len(r.Ignored) > 0 {
+		p.Linef("--ignore left out %s.", display.Count(len(r.Ignored), "object", "objects"))
+	}
+	for _, unused := range r.UnusedIgnores {
+		p.Line(display.Yellow.Text("%s: this entry matches nothing%s: %s", unused.Place, partial, strings.TrimSpace(unused.Cause+" "+unused.Object)))
 	}
 	if preventable > 0 {
-		p.Linef("--suggest prints policies that would prevent %d of them.", preventable)
+		p.Linef("--suggest says what would prevent %d of them.", preventable)
 	}
 	if r.namespace != "" {
 		p.Linef("-A looks in every namespace, and at cluster-scoped objects.")
@@ -115,7 +174,7 @@ func (f *Finding) print(p *display.Printer) {
 	if f.Confirmed {
 		certainty = display.Green.Text("[confirmed] ")
 	}
-	p.Line(certainty, display.Plain.Text("%s", f.Summary))
+	p.Line(certainty, display.Plain.Text("%s", f.Summary), display.Faint.Text(" (%s)", f.Cause))
 	if len(f.Objects) > 0 {
 		p.Linef("  Objects:  %s", display.Names(f.Objects, 5))
 	}

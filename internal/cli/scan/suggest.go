@@ -1,7 +1,6 @@
 package scan
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,14 +15,17 @@ import (
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/readymade"
 	"belay.dev/belay/internal/cli/safetext"
-	"belay.dev/belay/internal/policyfile"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-// Suggestion is the policies that would prevent a report's findings, in Audit mode, with their roles.
+// suggestedPrefix keeps a suggested policy from replacing one that the chart, or a shipped file, has installed or will.
+const suggestedPrefix = "suggested-"
+
+// Suggestion is what would prevent a report's findings: the guardrails, and a policy in Audit mode for what they leave.
+// Applying it changes no policy that exists, and grants no right.
 type Suggestion struct {
-	// Notes tell what was left out, and why.
+	// Notes tell what to do besides applying it, and what was left out.
 	Notes []string
 
 	// documents are nodes so that the comments of a ready-made file survive.
@@ -33,13 +35,15 @@ type Suggestion struct {
 // Suggest gives each policy once, however many findings it prevents.
 func (r *Report) Suggest() (*Suggestion, error) {
 	var files []readymade.File
-	prevents, incurable := map[readymade.File][]*Finding{}, 0
+	prevents, guarded, incurable := map[readymade.File][]*Finding{}, 0, 0
 	for _, f := range r.Findings {
-		cures := slices.DeleteFunc(slices.Clone(f.cures), func(file readymade.File) bool { return file.Text == "" })
-		if len(cures) == 0 {
+		if f.guardrails {
+			guarded++
+		}
+		if !f.preventable() {
 			incurable++
 		}
-		for _, file := range cures {
+		for _, file := range f.cures {
 			if prevents[file] == nil {
 				files = append(files, file)
 			}
@@ -47,10 +51,17 @@ func (r *Report) Suggest() (*Suggestion, error) {
 		}
 	}
 	s := &Suggestion{}
+	if guarded > 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("the guardrails would prevent %s: set guardrails.mode=Enforce in Belay's chart, or apply config/policies/guardrails.yaml",
+			display.Count(guarded, "finding", "findings")))
+	}
 	for _, file := range files {
-		if err := s.add(file, prevents[file], r.stored); err != nil {
+		if err := s.add(r, file, prevents[file]); err != nil {
 			return nil, fmt.Errorf("suggesting %s: %w", file.Name, err)
 		}
+	}
+	if len(s.documents) > 0 {
+		s.Notes = append(s.Notes, "to enforce a policy, set its mode to Enforce, and grant its rights with: belay check -f FILE --rbac | kubectl apply -f -")
 	}
 	switch {
 	case len(r.Findings) == 0:
@@ -61,34 +72,25 @@ func (r *Report) Suggest() (*Suggestion, error) {
 	return s, nil
 }
 
-func (s *Suggestion) add(file readymade.File, prevents []*Finding, stored policy.Input) error {
+func (s *Suggestion) add(r *Report, file readymade.File, prevents []*Finding) error {
 	documents, err := decode(file.Text)
 	if err != nil {
 		return err
 	}
-	hasRole := false
+	// A policy in Audit mode needs no role.
+	documents = slices.DeleteFunc(documents, func(d *yaml.Node) bool {
+		return field(d.Content[0], "apiVersion").Value != v1alpha1.GroupVersion.String()
+	})
+	if reason, err := r.reasonToOmit(file, documents); reason != "" || err != nil {
+		s.Notes = append(s.Notes, reason)
+		return err
+	}
 	for _, document := range documents {
 		root := document.Content[0]
-		kind, name := field(root, "kind").Value, field(field(root, "metadata"), "name").Value
-		if field(root, "apiVersion").Value != v1alpha1.GroupVersion.String() {
-			hasRole = true
-			continue
-		}
-		// Applying it would put a policy that is enforcing into Audit mode.
-		if exists(stored, kind, name) {
-			s.Notes = append(s.Notes, fmt.Sprintf("%s/%s is in the cluster already; check that it is Ready, enforcing and selects the objects", kind, name))
-			return nil
-		}
-		spec := field(root, "spec")
+		name, spec := field(field(root, "metadata"), "name"), field(root, "spec")
+		name.SetString(suggestedPrefix + name.Value)
 		spec.Style = 0
 		field(spec, "mode").SetString(string(v1alpha1.ModeAudit))
-	}
-	if !hasRole {
-		roles, err := rolesFor(file, stored.Kinds)
-		if err != nil {
-			return err
-		}
-		documents = append(roles, documents...)
 	}
 	heading := "# Found: " + safetext.Line(prevents[0].Summary)
 	if len(prevents) > 1 {
@@ -99,35 +101,32 @@ func (s *Suggestion) add(file readymade.File, prevents []*Finding, stored policy
 	return nil
 }
 
-func exists(stored policy.Input, kind, name string) bool {
-	switch kind {
-	case "OwnershipPolicy":
-		return slices.ContainsFunc(stored.Ownership, func(p v1alpha1.OwnershipPolicy) bool { return p.Name == name })
-	case "TeardownPolicy":
-		return slices.ContainsFunc(stored.Teardown, func(p v1alpha1.TeardownPolicy) bool { return p.Name == name })
+// reasonToOmit is empty unless applying a file's policies could weaken one that is stored.
+func (r *Report) reasonToOmit(file readymade.File, documents []*yaml.Node) (string, error) {
+	if r.policiesUnknown {
+		return file.Name + " is left out, since the cluster's policies can't be read, and it might replace one", nil
 	}
-	return slices.ContainsFunc(stored.Protection, func(p v1alpha1.ProtectionPolicy) bool { return p.Name == name })
-}
-
-// rolesFor gives what `belay check --rbac` would: the rights that the policy needs once it enforces.
-func rolesFor(file readymade.File, kinds policy.Kinds) ([]*yaml.Node, error) {
-	contents, err := policyfile.Read([]string{"-"}, false, strings.NewReader(file.Text))
-	if err != nil {
-		return nil, err
-	}
-	if len(contents.Problems) > 0 {
-		return nil, errors.New(contents.Problems[0].String())
-	}
-	contents.Kinds = kinds
-	roles, _ := contents.Roles()
-	var text bytes.Buffer
-	for _, role := range roles {
-		text.WriteString("---\n")
-		if err := display.YAML(&text, role); err != nil {
-			return nil, err
+	const advice = "%s/%s is in the cluster already; check that it is Ready, enforcing and selects the objects"
+	for _, document := range documents {
+		root := document.Content[0]
+		name := field(field(root, "metadata"), "name").Value
+		for kind, stored := range policykind.Stored(r.stored) {
+			if kind.Name == field(root, "kind").Value && strings.TrimPrefix(stored.GetName(), suggestedPrefix) == name {
+				return fmt.Sprintf(advice, kind.Name, stored.GetName()), nil
+			}
 		}
 	}
-	return decode(text.String())
+	// A claim under a policy in Audit mode keeps a child that an enforcing policy would delete.
+	suggested, err := file.Ownership()
+	for _, p := range suggested {
+		for _, stored := range r.stored.Ownership {
+			sameOwner := stored.Spec.Owner.Group == p.Spec.Owner.Group && stored.Spec.Owner.Kind == p.Spec.Owner.Kind
+			if sameOwner && slices.ContainsFunc(stored.Spec.Children.Kinds, func(k v1alpha1.Kind) bool { return slices.Contains(p.Spec.Children.Kinds, k) }) {
+				return fmt.Sprintf(advice, policykind.Ownership.Name, stored.Name), nil
+			}
+		}
+	}
+	return "", err
 }
 
 func decode(text string) ([]*yaml.Node, error) {

@@ -42,6 +42,9 @@ func (n *Node) relation() string {
 	if n.OwnerReference {
 		parts = append(parts, "ownerReference")
 	}
+	if n.Relation != "" {
+		parts = append(parts, n.Relation)
+	}
 	return strings.Join(parts, ", ")
 }
 
@@ -62,7 +65,7 @@ func (t *Tree) Print(p *display.Printer) {
 	section := func(title string, next func(*Node) []*Node) {
 		rows = [][]string{{t.name(), t.state(), ""}}
 		add(next(t.Node), "", next)
-		p.Table([]string{title, "STATE", "TIE"}, rows)
+		p.Table([]string{title, "STATE", "RELATION"}, rows)
 	}
 	if len(t.Owners) > 0 {
 		section("OWNERS", func(n *Node) []*Node { return n.Owners })
@@ -116,7 +119,7 @@ func (t *Tree) graph() (nodes []*Node, edges []edge) {
 	return nodes, edges
 }
 
-// Dot writes the tree for Graphviz. An edge that is only an ownerReference is dashed.
+// Dot writes the tree for Graphviz. An edge that is no claim of Belay's is dashed.
 func (t *Tree) Dot(p *display.Printer) {
 	nodes, edges := t.graph()
 	p.Linef("digraph family {")

@@ -2,16 +2,18 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"belay.dev/belay/internal/cli/graph"
-	"belay.dev/belay/internal/deferral"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/internal/world"
+	"belay.dev/belay/policy/graph"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
 // Tree is an object with its owners above it and its children below.
@@ -37,7 +39,7 @@ type Node struct {
 	State  State     `json:"state"`
 	// Keep says that the object is annotated to be kept.
 	Keep bool `json:"keep,omitempty"`
-	// Due is when Belay deletes the object, if its owner has gone or its Helm release has been uninstalled.
+	// Due is when Belay deletes the object, if its owner has gone.
 	Due time.Time `json:"due,omitzero"`
 	// ProtectedBy names a ProtectionPolicy that would refuse the deletion of the tree's root.
 	ProtectedBy string `json:"protectedBy,omitempty"`
@@ -45,29 +47,32 @@ type Node struct {
 	Finalizers []string `json:"finalizers,omitempty"`
 
 	// Claim is the state of Belay's claim, if there is one, under Policies.
-	Claim    policy.State `json:"claim,omitempty"`
-	Policies []string     `json:"policies,omitempty"`
+	Claim    ownership.State `json:"claim,omitempty"`
+	Policies []string        `json:"policies,omitempty"`
 	// OwnerReference says that one of the two names the other in an ownerReference.
 	OwnerReference bool `json:"ownerReference,omitempty"`
 
+	// Relation is "volume" between a claim and the volume that goes with it, and "pruned" between a Flux or Argo CD object and what it deletes.
+	Relation string `json:"relation,omitempty"`
 	// Repeated says that the object has appeared before, with its relatives.
 	Repeated bool    `json:"repeated,omitempty"`
 	Owners   []*Node `json:"owners,omitempty"`
 	Children []*Node `json:"children,omitempty"`
 
-	object *policy.Object
+	object *object.Object
 }
 
-// Build follows claims and ownerReferences in both directions from one object.
+// Build follows the graph in both directions from one object.
 func Build(ctx context.Context, c *kube.Reader, o *kube.Object) (*Tree, error) {
-	g, err := graph.Load(ctx, c, nil)
+	g, err := world.Load(ctx, c, nil)
 	if err != nil {
 		return nil, err
 	}
+	b := builder{ctx, g, g.Graph(ctx, nil, c.Now())}
 	root := present(&o.Object)
-	expand(root, map[types.UID]bool{}, func(n *Node) []*Node { n.Children = children(ctx, g, n.object); return n.Children })
-	expand(root, map[types.UID]bool{}, func(n *Node) []*Node { n.Owners = owners(ctx, g, n.object); return n.Owners })
-	annotate(root, g, graph.Deferred(ctx, c))
+	expand(root, map[types.UID]bool{}, func(n *Node) []*Node { n.Children = b.children(n.object); return n.Children })
+	expand(root, map[types.UID]bool{}, func(n *Node) []*Node { n.Owners = b.owners(n.object); return n.Owners })
+	annotate(root, g)
 	if r, refused := g.Refusal(root.object); refused {
 		root.ProtectedBy = r.Policy
 	}
@@ -75,14 +80,12 @@ func Build(ctx context.Context, c *kube.Reader, o *kube.Object) (*Tree, error) {
 }
 
 // annotate says when each object that is about to go does so.
-func annotate(n *Node, g *graph.Graph, records []deferral.Record) {
-	if r := deferral.Of(records, n.UID); r != nil && r.Status.Deadline != nil {
-		n.Due = r.Status.Deadline.UTC()
-	} else if n.object != nil && policy.HasOwnStamps(n.object) {
+func annotate(n *Node, g *world.World) {
+	if n.object != nil && ownership.HasOwnStamps(n.object) {
 		n.Due = g.Due(n.object)
 	}
 	for _, relative := range slices.Concat(n.Owners, n.Children) {
-		annotate(relative, g, records)
+		annotate(relative, g)
 	}
 }
 
@@ -90,7 +93,8 @@ func expand(n *Node, seen map[types.UID]bool, relatives func(*Node) []*Node) {
 	if n.object == nil {
 		return
 	}
-	if n.Repeated = seen[n.UID]; n.Repeated {
+	n.Repeated = seen[n.UID]
+	if n.Repeated {
 		return
 	}
 	seen[n.UID] = true
@@ -99,7 +103,7 @@ func expand(n *Node, seen map[types.UID]bool, relatives func(*Node) []*Node) {
 	}
 }
 
-func present(o *policy.Object) *Node {
+func present(o *object.Object) *Node {
 	n := &Node{Object: kube.RefTo(o.Ref), UID: o.UID, State: stateLive, Keep: o.Kept(), object: o}
 	if o.Terminating() {
 		n.State, n.Finalizers = stateTerminating, o.Finalizers
@@ -107,37 +111,49 @@ func present(o *policy.Object) *Node {
 	return n
 }
 
-func children(ctx context.Context, g *graph.Graph, owner *policy.Object) []*Node {
+// builder reads the graph's edges, but for those to an object's Namespace and CRD.
+type builder struct {
+	ctx   context.Context
+	world *world.World
+	graph *world.Graph
+}
+
+func (b builder) children(owner *object.Object) []*Node {
 	var nodes []*Node
-	byUID := map[types.UID]*Node{}
-	nodeOf := func(o *policy.Object) *Node {
-		if byUID[o.UID] == nil {
-			byUID[o.UID] = present(o)
-			nodes = append(nodes, byUID[o.UID])
+	seen := map[types.UID]bool{}
+	// What can't be read has been noted as a blind spot.
+	below, _ := b.graph.Below(owner)
+	for _, child := range below {
+		if seen[child.UID] {
+			continue
 		}
-		return byUID[o.UID]
-	}
-	for _, child := range g.Claimants(ctx, owner) {
-		if claim, claimed := graph.ClaimBy(owner, g.Claims(child)); claimed {
-			n := nodeOf(child)
+		seen[child.UID] = true
+		n := present(child)
+		if claim, claimed := ownership.ClaimBy(owner, b.world.Claims(child)); claimed {
 			n.Claim, n.Policies = claim.State, claim.Policies
 		}
-	}
-	for _, dependent := range g.Dependents(ctx, owner) {
-		nodeOf(dependent).OwnerReference = true
+		edges, _ := b.graph.GoesWith(child)
+		for _, edge := range edges {
+			if edge.To == (object.Mark{Ref: owner.Ref, UID: owner.UID}) {
+				n.relate(edge.Relation)
+			}
+		}
+		if n.relation() != "" {
+			nodes = append(nodes, n)
+		}
 	}
 	slices.SortFunc(nodes, func(a, b *Node) int { return a.Object.Compare(b.Object) })
 	return nodes
 }
 
-func owners(ctx context.Context, g *graph.Graph, child *policy.Object) []*Node {
+func (b builder) owners(child *object.Object) []*Node {
 	var nodes []*Node
-	nodeOf := func(ref policy.Ref, uid types.UID) *Node {
-		if i := slices.IndexFunc(nodes, func(n *Node) bool { return uid != "" && n.UID == uid }); i >= 0 {
+	nodeOf := func(owner object.Mark) *Node {
+		if i := slices.IndexFunc(nodes, func(n *Node) bool { return owner.UID != "" && n.UID == owner.UID }); i >= 0 {
 			return nodes[i]
 		}
-		n := &Node{Object: kube.RefTo(ref), UID: uid, State: stateUnknown}
-		if o, known := g.Find(ctx, ref, uid); o != nil {
+		n := &Node{Object: kube.RefTo(owner.Ref), UID: owner.UID, State: stateUnknown}
+		if o, known := b.world.Find(b.ctx, owner.Ref, owner.UID); o != nil {
 			n = present(o)
 		} else if known {
 			n.State = stateMissing
@@ -145,12 +161,23 @@ func owners(ctx context.Context, g *graph.Graph, child *policy.Object) []*Node {
 		nodes = append(nodes, n)
 		return n
 	}
-	for _, claim := range g.Claims(child) {
-		n := nodeOf(claim.Owner, claim.UID)
+	// A claim has a state, which an edge lacks.
+	for _, claim := range b.world.Claims(child) {
+		n := nodeOf(object.Mark{Ref: claim.Owner, UID: claim.UID})
 		n.Claim, n.Policies = claim.State, claim.Policies
 	}
-	for _, reference := range child.OwnerReferences {
-		nodeOf(g.Referent(child, reference), reference.UID).OwnerReference = true
+	edges, _ := b.graph.GoesWith(child)
+	for _, edge := range edges {
+		if edge.Relation == graph.NativeOwner || relationNames[edge.Relation] != "" {
+			nodeOf(edge.To).relate(edge.Relation)
+		}
 	}
 	return nodes
+}
+
+var relationNames = map[graph.Relation]string{graph.BoundClaim: "volume", graph.PrunedBy: "pruned"}
+
+func (n *Node) relate(relation graph.Relation) {
+	n.OwnerReference = n.OwnerReference || relation == graph.NativeOwner
+	n.Relation = cmp.Or(n.Relation, relationNames[relation])
 }

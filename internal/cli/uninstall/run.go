@@ -14,10 +14,11 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/deferral"
+	"belay.dev/belay/internal/kept"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/write"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
 const (
@@ -31,6 +32,7 @@ const (
 )
 
 type uninstaller struct {
+	sharers  kept.Sharers
 	client   *kube.Reader
 	writer   *write.Writer
 	out      *display.Printer
@@ -42,6 +44,9 @@ type uninstaller struct {
 // Run starts from a survey, and goes on until another finds nothing.
 func Run(ctx context.Context, c *kube.Reader, s *Survey, out *display.Printer, progress kube.Progress) error {
 	u := &uninstaller{client: c, writer: write.New(c.API, concurrency), out: out, progress: progress, copies: map[kube.Ref]bool{}}
+	if err := u.askProtection(ctx, s); err != nil {
+		return err
+	}
 	for passes, failed := 1, 0; ; passes++ {
 		if errs := u.pass(ctx, s); len(errs) > 0 {
 			if failed++; failed == maxFailedPasses || ctx.Err() != nil {
@@ -66,7 +71,7 @@ func Run(ctx context.Context, c *kube.Reader, s *Survey, out *display.Printer, p
 			u.conclude(s)
 			return nil
 		}
-		if left := slices.Concat(s.policies, s.configurations, s.stamped); passes == maxPasses && len(left) > 0 {
+		if left := slices.Concat(s.policies, s.configurations, s.stamped, s.volumes.bound); passes == maxPasses && len(left) > 0 {
 			return fmt.Errorf("%s keeps coming back: stop whatever writes it, such as a GitOps sync, and run this again", left[0])
 		}
 	}
@@ -76,20 +81,18 @@ func Run(ctx context.Context, c *kube.Reader, s *Survey, out *display.Printer, p
 // running service deletes and stamps nothing, and their finalizers keep the record of
 // the stamped kinds until those are clean.
 func (u *uninstaller) pass(ctx context.Context, s *Survey) []error {
-	// The rights for these deletes may go with the policies.
-	unfinished := u.finishDeferred(ctx, s.deferred)
 	live := slices.DeleteFunc(slices.Clone(s.policies), (*kube.Object).Terminating)
 	if errs := u.each(ctx, "Deleting", "policy", "policies", live, u.delete); len(errs) > 0 {
 		return errs
 	}
-	if errs := u.each(ctx, "Deleting", "webhook configuration", "webhook configurations", s.configurations, u.delete); len(errs) > 0 {
+	if errs := u.each(ctx, "Deleting", "admission configuration", "admission configurations", s.configurations, u.delete); len(errs) > 0 {
 		return errs
 	}
 	var mu sync.Mutex
 	errs := u.each(ctx, "Removing the stamps from", "object", "objects", s.stamped, func(ctx context.Context, o *kube.Object) error {
 		err := u.strip(ctx, o)
 		// Controllers copy labels and annotations to kinds on which Belay has no rights, as a Deployment's does to ReplicaSets.
-		if apierrors.IsForbidden(err) && !s.recorded[o.Kind.GroupKind] && !slices.ContainsFunc(o.Finalizers, policy.OwnFinalizer) {
+		if apierrors.IsForbidden(err) && !s.recorded[o.Kind.GroupKind] && !slices.ContainsFunc(o.Finalizers, object.OwnFinalizer) {
 			mu.Lock()
 			defer mu.Unlock()
 			u.copies[o.Ref()] = true
@@ -97,24 +100,13 @@ func (u *uninstaller) pass(ctx context.Context, s *Survey) []error {
 		}
 		return err
 	})
+	errs = append(errs, u.each(ctx, "Giving back", "volume", "volumes", s.volumes.bound, u.giveBack)...)
 	// Until the policies were deleted, stamps could be added behind the survey.
-	if errs = slices.Concat(errs, s.unlisted, unfinished); len(errs) > 0 || len(live) > 0 {
+	errs = append(errs, s.unlisted...)
+	if len(errs) > 0 || len(live) > 0 {
 		return errs
 	}
 	return u.each(ctx, "Removing the finalizer from", "policy", "policies", s.policies, u.strip)
-}
-
-func (u *uninstaller) finishDeferred(ctx context.Context, records []deferral.Record) (errs []error) {
-	for i := range records {
-		release := records[i].Spec.Release
-		u.out.Linef("Finishing the uninstall of Helm release %s/%s", release.Namespace, release.Name)
-		if err := u.writer.FinishUninstall(ctx, &records[i], "Belay is being uninstalled"); errors.Is(err, write.ErrReinstalled) {
-			u.out.Linef("  %s, so its objects stay", err)
-		} else if err != nil {
-			errs = append(errs, err)
-		}
-	}
-	return errs
 }
 
 func (u *uninstaller) each(ctx context.Context, doing, one, many string, objects []*kube.Object, act func(context.Context, *kube.Object) error) []error {
@@ -147,7 +139,7 @@ func (u *uninstaller) each(ctx context.Context, doing, one, many string, objects
 }
 
 // current acts on an object, and after a conflict on its present state.
-func (u *uninstaller) current(ctx context.Context, o *kube.Object, act func(*policy.Object) error) error {
+func (u *uninstaller) current(ctx context.Context, o *kube.Object, act func(*object.Object) error) error {
 	stale := false
 	return retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if stale {
@@ -167,13 +159,13 @@ func (u *uninstaller) delete(ctx context.Context, o *kube.Object) error {
 }
 
 func (u *uninstaller) strip(ctx context.Context, o *kube.Object) error {
-	return u.current(ctx, o, func(have *policy.Object) error {
+	return u.current(ctx, o, func(have *object.Object) error {
 		// A kept child gets the keep annotation, so that it is still kept if Belay is installed again.
-		want := *policy.Unstamped(have)
+		want := *ownership.Unstamped(have)
 		want.Labels, want.Annotations = maps.Clone(want.Labels), maps.Clone(want.Annotations)
-		maps.DeleteFunc(want.Labels, func(key, _ string) bool { return policy.StampLabel(key) })
+		maps.DeleteFunc(want.Labels, func(key, _ string) bool { return object.IsStampLabel(key) })
 		maps.DeleteFunc(want.Annotations, func(key, _ string) bool { return isStampAnnotation(key) })
-		want.Finalizers = slices.DeleteFunc(slices.Clone(have.Finalizers), policy.OwnFinalizer)
+		want.Finalizers = slices.DeleteFunc(slices.Clone(have.Finalizers), object.OwnFinalizer)
 		_, err := u.writer.Patch(ctx, o.Kind.At(o.Version), have, &want)
 		return err
 	})

@@ -10,24 +10,21 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"belay.dev/belay/internal/cli/display"
-	"belay.dev/belay/internal/deferral"
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/policykind"
-	"belay.dev/belay/internal/route"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 // Survey is what is left of Belay.
 type Survey struct {
 	policies, configurations, stamped []*kube.Object
-	// deferred has the Helm uninstalls whose deletes nobody would make once Belay has gone.
-	deferred []deferral.Record
+	volumes                           volumes
 	// recorded has the kinds that a policy says it may have stamped.
 	recorded map[schema.GroupKind]bool
 	// unlisted has the recorded kinds that can't be listed, and blind the others.
@@ -37,7 +34,7 @@ type Survey struct {
 
 // Empty says that there is nothing to do.
 func (s *Survey) Empty() bool {
-	return len(s.policies)+len(s.configurations)+len(s.stamped)+len(s.deferred) == 0
+	return len(s.policies)+len(s.configurations)+len(s.stamped)+len(s.volumes.bound) == 0
 }
 
 // Look surveys the cluster.
@@ -47,23 +44,23 @@ func Look(ctx context.Context, c *kube.Reader) (*Survey, error) {
 		return nil, err
 	}
 	s := &Survey{recorded: map[schema.GroupKind]bool{}}
-	if s.deferred, err = deferral.List(ctx, c.API); err != nil {
-		return nil, err
-	}
 	for _, p := range in.Ownership {
 		for _, kind := range p.Status.StampedKinds {
 			s.recorded[kind.GroupKind()] = true
 		}
 	}
-	for _, name := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
-		kind, _ := c.Kind(schema.GroupKind{Group: admissionregistrationv1.GroupName, Kind: name})
-		if o, err := c.Get(ctx, kind, "", route.Configuration); err == nil {
-			s.configurations = append(s.configurations, o)
-		} else if !kube.Absent(err) {
-			return nil, err
-		}
+	if slices.ContainsFunc(in.Recovery, func(p v1alpha1.RecoveryPolicy) bool { return slices.Contains(p.Finalizers, v1alpha1.FinalizerPolicy) }) {
+		s.recorded[object.KindVolume] = true
 	}
+	s.configurations, err = findConfigurations(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	var anyVolume atomic.Bool
 	objects, failures := c.List(ctx, kube.Query{Keep: func(o *kube.Object) bool {
+		if _, has := o.Annotations[v1alpha1.AnnotationRecoveryRecord]; has && o.Kind.GroupKind == object.KindVolume {
+			anyVolume.Store(true)
+		}
 		if !isPolicy(o) && !stamped(o) {
 			return false
 		}
@@ -76,6 +73,11 @@ func Look(ctx context.Context, c *kube.Reader) (*Survey, error) {
 			s.policies = append(s.policies, o)
 		} else {
 			s.stamped = append(s.stamped, o)
+		}
+	}
+	if anyVolume.Load() {
+		if s.volumes, err = sortVolumes(ctx, c); err != nil {
+			return nil, err
 		}
 	}
 	s.noteFailures(c, failures)
@@ -111,13 +113,14 @@ func isStampAnnotation(key string) bool {
 func stamped(o *kube.Object) bool {
 	_, orphaning := o.Annotations[v1alpha1.AnnotationOrphaning]
 	_, timed := o.Annotations[v1alpha1.AnnotationCascadeStarted]
-	return orphaning || timed || o.Stamped() || slices.ContainsFunc(o.Finalizers, policy.OwnFinalizer)
+	return orphaning || timed || o.Stamped() || slices.ContainsFunc(o.Finalizers, object.OwnFinalizer)
 }
 
 // Print says what uninstalling would do.
 func (s *Survey) Print(p *display.Printer, server string) {
 	if s.Empty() {
 		p.Linef("Belay has no policy, webhook configuration or stamp at %s.", server)
+		s.volumes.printLeft(p)
 		s.printBlind(p)
 		return
 	}
@@ -125,25 +128,27 @@ func (s *Survey) Print(p *display.Printer, server string) {
 	for _, o := range slices.Concat(s.policies, s.configurations) {
 		p.Linef("  delete %s", o)
 	}
-	for i := range s.deferred {
-		r := &s.deferred[i]
-		p.Linef("  make the %s of Helm release %s/%s, without waiting for its dependents",
-			display.Count(len(deferral.InOrder(r)), "deferred delete", "deferred deletes"), r.Spec.Release.Namespace, r.Spec.Release.Name)
-	}
 	counts, going := map[string]int{}, 0
 	for _, o := range s.stamped {
 		counts[o.Kind.Resource()]++
-		if o.Terminating() && slices.ContainsFunc(o.Finalizers, policy.OwnFinalizer) {
+		if o.Terminating() && slices.ContainsFunc(o.Finalizers, object.OwnFinalizer) {
 			going++
 		}
 	}
 	for _, resource := range slices.Sorted(maps.Keys(counts)) {
 		p.Linef("  remove Belay's stamps and finalizers from %s (%d)", resource, counts[resource])
 	}
+	if bound := len(s.volumes.bound) - len(s.volumes.shared); bound > 0 {
+		p.Linef("  give %s the reclaim policy Delete back", display.Count(bound, "bound volume", "bound volumes"))
+	}
+	for _, shared := range s.volumes.shared {
+		p.Linef("  leave %s", shared)
+	}
 	if going > 0 {
 		p.Line(display.Yellow.Text("Belay will stop holding back %s already being deleted, and finishes no cascade.", display.Count(going, "object that is", "objects that are")))
 	}
 	p.Linef("It deletes no child. Marks, keep annotations and Belay's CRDs stay.")
+	s.volumes.printLeft(p)
 	s.printBlind(p)
 }
 

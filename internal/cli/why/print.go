@@ -1,3 +1,5 @@
+// Package why is the command that explains stuck deletions: it prints what package diagnose
+// finds, lists and watches it, and carries its fixes out.
 package why
 
 import (
@@ -8,34 +10,38 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"belay.dev/belay/internal/cli/display"
+	"belay.dev/belay/internal/diagnose"
+	"belay.dev/belay/internal/write/change"
 )
 
+// namesShown is how many of a cause's objects a heading names.
+const namesShown = 3
+
+// Explanation is a report, with its text for people.
+type Explanation struct{ *diagnose.Report }
+
 // Print writes the report for people.
-func (r *Report) Print(p *display.Printer) {
+func (e Explanation) Print(p *display.Printer) {
 	switch {
-	case r.Gone:
-		p.Line(display.Green.Text("%s has gone.", r.Object))
-	case !r.TerminatingSince.IsZero():
-		p.Line(display.Bold.Text("%s has been terminating for %s", r.Object, display.Age(r.TerminatingSince)))
-	case len(r.Findings) == 0:
-		p.Linef("%s is not being deleted. `belay plan` shows what deleting it would do.", r.Object)
-	case r.Findings[0].Cause == causeConversionDown:
-		p.Line(display.Bold.Text("%s can't be read", r.Object))
-	case r.Findings[0].Cause == causeTerminating:
-		p.Line(display.Bold.Text("%s is not being deleted yet", r.Object))
+	case e.Gone:
+		p.Line(display.Green.Text("%s has gone.", e.Object))
+	case !e.TerminatingSince.IsZero():
+		p.Line(display.Bold.Text("%s has been terminating for %s", e.Object, duration.HumanDuration(max(0, e.At.Sub(e.TerminatingSince)))))
+	case len(e.Findings) == 0:
+		p.Linef("%s is not being deleted. `belay plan` shows what deleting it would do.", e.Object)
 	default:
-		p.Line(display.Bold.Text("%s is not being deleted, and its deletion would be refused", r.Object))
+		p.Line(display.Bold.Text("%s %s", e.Object, e.Headline()))
 	}
-	PrintFindings(p, r.Findings)
-	p.BlindSpots(r.BlindSpots)
-	PrintFixes(p, r.Fixes)
+	PrintFindings(p, e.Findings)
+	p.BlindSpots(e.BlindSpots)
+	PrintFixes(p, e.Fixes)
 }
 
 // PrintFindings draws chains of findings as a tree.
-func PrintFindings(p *display.Printer, findings []*Finding) { printFindings(p, findings, "") }
+func PrintFindings(p *display.Printer, findings []*diagnose.Finding) { printFindings(p, findings, "") }
 
 // PrintFixes numbers fixes, under a heading for each risk.
-func PrintFixes(p *display.Printer, fixes []Fix) {
+func PrintFixes(p *display.Printer, fixes []diagnose.Fix) {
 	for i, fix := range fixes {
 		if i == 0 || fix.Risk != fixes[i-1].Risk {
 			p.Heading("%s", heading(fix.Risk, i == 0))
@@ -44,17 +50,19 @@ func PrintFixes(p *display.Printer, fixes []Fix) {
 	}
 }
 
-func heading(risk Risk, first bool) string {
+func heading(risk diagnose.Risk, first bool) string {
 	switch {
-	case risk == RiskForce:
+	case risk == diagnose.RiskForce:
 		return "Last resort"
-	case first:
+	case risk == diagnose.RiskSafe:
 		return "Safest fix"
+	case first:
+		return "Fix, at a cost"
 	}
 	return "If that can't be done"
 }
 
-func printFindings(p *display.Printer, findings []*Finding, indent string) {
+func printFindings(p *display.Printer, findings []*diagnose.Finding, indent string) {
 	for i, f := range findings {
 		entry, below := display.Branch(indent, i == len(findings)-1)
 		certainty := display.Yellow.Text("[guess] ")
@@ -66,7 +74,7 @@ func printFindings(p *display.Printer, findings []*Finding, indent string) {
 	}
 }
 
-func printFix(p *display.Printer, label string, fix Fix) {
+func printFix(p *display.Printer, label string, fix diagnose.Fix) {
 	p.Linef("  %s %s", label, fix.Summary)
 	if fix.RestsOnGuess && len(fix.Commands) > 0 {
 		p.Line(display.Yellow.Text("     This rests on the guess above: check that first."))
@@ -81,7 +89,7 @@ func printFix(p *display.Printer, label string, fix Fix) {
 	}
 }
 
-func printCommands(p *display.Printer, commands []string) {
+func printCommands(p *display.Printer, commands []change.Command) {
 	for _, command := range commands {
 		p.Line(display.Cyan.Text("       %s", command))
 	}
@@ -113,8 +121,8 @@ func (l *List) Print(p *display.Printer) {
 
 func (l *List) printCauses(p *display.Printer) {
 	for _, cause := range l.Causes {
-		p.Heading("%s keeps %s", cause.Cause, names(cause.Stuck))
-		PrintFindings(p, []*Finding{cause.Finding})
+		p.Heading("%s keeps %s", cause.Cause, display.Names(cause.Stuck, namesShown))
+		PrintFindings(p, []*diagnose.Finding{cause.Finding})
 		if cause.Fix != nil {
 			printFix(p, "Fix:", *cause.Fix)
 		}
@@ -126,7 +134,7 @@ func (l *List) printCauses(p *display.Printer) {
 func (l *List) printTable(p *display.Printer) {
 	rows := make([][]string, len(l.Items))
 	for i, item := range l.Items {
-		rows[i] = []string{item.Object.String(), display.Age(item.TerminatingSince), cmp.Or(strings.Join(item.Finalizers, ","), "<none>")}
+		rows[i] = []string{item.Object.String(), duration.HumanDuration(l.at.Sub(item.TerminatingSince)), cmp.Or(strings.Join(item.Finalizers, ","), "<none>")}
 	}
 	p.Table([]string{"OBJECT", "TERMINATING", "FINALIZERS"}, rows)
 	p.Line()

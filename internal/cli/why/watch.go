@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"belay.dev/belay/internal/diagnose"
 	"belay.dev/belay/internal/kube"
 )
 
@@ -15,6 +16,25 @@ const (
 	longestPause  = 30 * time.Second
 )
 
+// pacer spaces looks out. Its zero value begins with the shortest pause.
+type pacer struct{ pause time.Duration }
+
+// wait returns after the next pause, or as soon as ended, a cheap question that it asks every second, is true.
+func (p *pacer) wait(ctx context.Context, ended func() bool) error {
+	p.pause = min(max(2*p.pause, shortestPause), longestPause)
+	for waited := time.Duration(0); waited < p.pause; waited += shortestPause {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(shortestPause):
+		}
+		if ended() {
+			break
+		}
+	}
+	return ctx.Err()
+}
+
 // Watcher follows a deletion to its end.
 type Watcher[T any] struct {
 	// Show is called with the first answer, with each that differs from the one before, and with the last.
@@ -23,55 +43,69 @@ type Watcher[T any] struct {
 	Warn func(error)
 }
 
-// Follow explains an object again and again until it has gone, or another has taken its name.
-func Follow(ctx context.Context, c *kube.Reader, first *Report, options Options, w Watcher[*Report]) error {
-	ref := first.Object
-	kind, _ := c.Kind(ref.GroupKind())
-	last := &Report{Object: ref, Gone: true, Findings: []*Finding{}, Fixes: []Fix{}, BlindSpots: []kube.BlindSpot{}}
-	ended := func() bool {
-		o, err := c.Get(ctx, kind, ref.Namespace, ref.Name)
-		return kube.Absent(err) || c.Withdrawn(ctx, kind, err) || err == nil && first.uid != "" && o.UID != first.uid
-	}
-	return w.run(ctx, c, first, ended, (*Report).state, func(c *kube.Reader) (*Report, bool, error) {
-		report, err := Explain(ctx, c, kind, ref.Namespace, ref.Name, options)
-		if ended() {
-			return last, true, nil
+// Gone is the explanation of an object that no longer exists.
+func Gone(ref kube.Ref) Explanation {
+	return Explanation{&diagnose.Report{Object: ref, Gone: true, Findings: []*diagnose.Finding{}, Fixes: []diagnose.Fix{}, BlindSpots: []kube.BlindSpot{}}}
+}
+
+// endOf returns a function that says whether an explained object has gone, or another has taken its name.
+func endOf(ctx context.Context, c *kube.Reader, first Explanation) func() bool {
+	kind, _ := c.Kind(first.Object.GroupKind())
+	return func() bool {
+		o, err := c.Get(ctx, kind, first.Object.Namespace, first.Object.Name)
+		if err != nil {
+			return kube.Absent(err) || c.Withdrawn(ctx, kind, err)
 		}
-		return report, false, err
+		return first.UID != "" && o.UID != first.UID
+	}
+}
+
+// explainAgain takes the reader of the first explanation, which still knows a kind whose CRD has gone, and a fresh one.
+func explainAgain(ctx context.Context, c, fresh *kube.Reader, first Explanation, options diagnose.Options) (Explanation, error) {
+	kind, _ := c.Kind(first.Object.GroupKind())
+	report, err := diagnose.Explain(ctx, fresh, kind, first.Object.Namespace, first.Object.Name, options)
+	if endOf(ctx, c, first)() {
+		return Gone(first.Object), nil
+	}
+	return Explanation{report}, err
+}
+
+// listAgain also says whether nothing is stuck any more.
+func listAgain(ctx context.Context, fresh *kube.Reader, first *List, options diagnose.Options) (list *List, done bool, err error) {
+	list, err = ListStuck(ctx, fresh, first.scope, options)
+	if kube.Absent(err) {
+		return emptyList(first.scope), true, nil
+	}
+	// What was stuck may only have moved into a new blind spot.
+	return list, err == nil && len(list.Items) == 0 && len(list.BlindSpots) <= len(first.BlindSpots), err
+}
+
+// Follow explains an object again and again until it has gone.
+func Follow(ctx context.Context, c *kube.Reader, first Explanation, options diagnose.Options, w Watcher[Explanation]) error {
+	return w.run(ctx, c, first, endOf(ctx, c, first), Explanation.state, func(fresh *kube.Reader) (Explanation, bool, error) {
+		next, err := explainAgain(ctx, c, fresh, first, options)
+		return next, err == nil && next.Gone, err
 	})
 }
 
 // FollowList lists what is stuck again and again until nothing is.
-func FollowList(ctx context.Context, c *kube.Reader, first *List, options Options, w Watcher[*List]) error {
+func FollowList(ctx context.Context, c *kube.Reader, first *List, options diagnose.Options, w Watcher[*List]) error {
 	if len(first.Items) == 0 {
 		return w.Show(first)
 	}
-	return w.run(ctx, c, first, func() bool { return false }, (*List).state, func(c *kube.Reader) (*List, bool, error) {
-		list, err := ListStuck(ctx, c, first.scope, options)
-		if kube.Absent(err) {
-			return &List{Items: []Stuck{}, BlindSpots: []kube.BlindSpot{}, scope: first.scope}, true, nil
-		}
-		// What was stuck may only have moved into a new blind spot.
-		return list, err == nil && len(list.Items) == 0 && len(list.BlindSpots) <= len(first.BlindSpots), err
+	return w.run(ctx, c, first, func() bool { return false }, (*List).state, func(fresh *kube.Reader) (*List, bool, error) {
+		return listAgain(ctx, fresh, first, options)
 	})
 }
 
-// run asks the cheap question, ended, every second, and takes a whole look only after a pause or at the end.
 func (w Watcher[T]) run(ctx context.Context, c *kube.Reader, first T, ended func() bool, state func(T) string, look func(*kube.Reader) (T, bool, error)) error {
 	if err := w.Show(first); err != nil {
 		return err
 	}
-	tick := time.NewTicker(shortestPause)
-	defer tick.Stop()
-	shown, pause, looked := state(first), shortestPause, time.Now()
+	shown, pace := state(first), pacer{}
 	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-tick.C:
-		}
-		if time.Since(looked) < pause && !ended() {
-			continue
+		if err := pace.wait(ctx, ended); err != nil {
+			return err
 		}
 		var answer T
 		var done bool
@@ -79,7 +113,6 @@ func (w Watcher[T]) run(ctx context.Context, c *kube.Reader, first T, ended func
 		if err == nil {
 			answer, done, err = look(fresh)
 		}
-		looked, pause = time.Now(), min(2*pause, longestPause)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -91,12 +124,14 @@ func (w Watcher[T]) run(ctx context.Context, c *kube.Reader, first T, ended func
 			if err := w.Show(answer); err != nil {
 				return err
 			}
-			shown, pause = state(answer), shortestPause
+			shown, pace = state(answer), pacer{}
 		}
 	}
 }
 
-func (r *Report) state() string { return fmt.Sprint(r.TerminatingSince, outline(r.Findings)) }
+func (e Explanation) state() string {
+	return fmt.Sprint(e.TerminatingSince, diagnose.Outline(e.Findings...))
+}
 
 func (l *List) state() string {
 	var b strings.Builder
@@ -104,19 +139,7 @@ func (l *List) state() string {
 		fmt.Fprintln(&b, item.Object, item.Finalizers)
 	}
 	for _, cause := range l.Causes {
-		b.WriteString(outline([]*Finding{cause.Finding}))
-	}
-	return b.String()
-}
-
-// outline describes findings without the words that change by themselves, such as ages.
-func outline(findings []*Finding) string {
-	var b strings.Builder
-	for _, f := range findings {
-		fmt.Fprint(&b, "(", f.Cause, f.Objects, outline(f.Because), ")")
-		if f.Cause == causeStatus || f.Cause == causeFinalizer {
-			b.WriteString(f.Summary)
-		}
+		b.WriteString(diagnose.Outline(cause.Finding))
 	}
 	return b.String()
 }

@@ -75,6 +75,14 @@ spec:
             description: Spec says which objects are children, who owns them and how
               they go.
             properties:
+              cascadeLimit:
+                description: |-
+                  CascadeLimit is how many children a cascade may delete, chains counted, before it
+                  pauses for approval. Owners that are deleted together count together. At the
+                  timeout the owner is let go, and its children are reported as orphans.
+                format: int32
+                minimum: 0
+                type: integer
               childFinalizer:
                 default: Observe
                 description: |-
@@ -216,13 +224,22 @@ spec:
                 required:
                 - kinds
                 type: object
+              delay:
+                description: |-
+                  Delay is how long after the owner has gone its children are deleted. An owner of
+                  that name that is back in time gets them back. It needs deleteChildren: AfterOwner.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration above zero, such as 90s or 1h
+                  rule: duration(self) > duration('0s')
               deleteChildren:
                 default: AfterFinalizers
                 description: |-
                   DeleteChildren is AfterFinalizers: once the owner's other finalizers have
                   cleared; Immediately: as soon as the owner's deletion begins; or AfterOwner:
-                  5 seconds after the owner has gone, for a dispatcher that would otherwise
-                  create the children again.
+                  after the owner has gone, by 5 seconds or by delay, for a dispatcher that
+                  would otherwise create the children again.
                 enum:
                 - AfterFinalizers
                 - Immediately
@@ -249,6 +266,13 @@ spec:
                 enum:
                 - Enforce
                 - Audit
+                type: string
+              order:
+                description: |-
+                  Order is First for children that go before all of their owner's others, so that
+                  offboarding begins by revoking access. Unset, they go in the wave of their kind.
+                enum:
+                - First
                 type: string
               orphanGrace:
                 description: |-
@@ -468,6 +492,16 @@ spec:
                 required:
                 - kind
                 type: object
+              pendingGrace:
+                description: |-
+                  PendingGrace is how long a child may name an owner that Belay has never seen
+                  before it is pruned. A restore must bring the owner back within that time.
+                  Unset, pending children are reported and never deleted.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration above zero, such as 90s or 1h
+                  rule: duration(self) > duration('0s')
               pruneLimit:
                 default: 100
                 description: |-
@@ -612,6 +646,11 @@ spec:
                       count in one other state.
                     format: int32
                     type: integer
+                  scheduled:
+                    description: Scheduled children go when the policy's delay has
+                      passed, unless their owner comes back.
+                    format: int32
+                    type: integer
                   unreadable:
                     description: Unreadable children have a mark, a binding or an
                       expression that can't be evaluated.
@@ -619,8 +658,9 @@ spec:
                     type: integer
                 type: object
               conditions:
-                description: 'Conditions are Ready: the policy is in force; and Paused:
-                  prunes wait for approval.'
+                description: |-
+                  Conditions are Ready: the policy is in force; Paused: deletions wait for
+                  approval; and Degraded: part of its work fails.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -31,6 +31,9 @@ spec:
     - jsonPath: .spec.timeout
       name: Timeout
       type: string
+    - jsonPath: .spec.scope
+      name: Scope
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -42,8 +45,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          TeardownPolicy holds RBAC, or whatever else it lists, in a terminating
-          namespace until the finalizers that need it have cleared.
+          TeardownPolicy holds RBAC, or whatever else it lists, in a terminating namespace or
+          in a Helm release that is being uninstalled, until the finalizers that need it have cleared.
         properties:
           apiVersion:
             description: |-
@@ -71,7 +74,7 @@ spec:
                 default: Fail
                 description: |-
                   FailurePolicy says what happens to namespace deletions while Belay is down.
-                  Fail: they wait. Ignore: they go on unprotected.
+                  Fail: they wait. Ignore: they go on unprotected, as a Helm uninstall always does.
                 enum:
                 - Fail
                 - Ignore
@@ -85,11 +88,11 @@ spec:
                 - group: ""
                   kind: ServiceAccount
                 description: |-
-                  Hold lists what stays until the namespace is released. A list replaces the
-                  default: Role, RoleBinding and ServiceAccount. Holding Pods holds NetworkPolicies too.
+                  Hold lists what stays until the dependents have gone. A list replaces the default:
+                  Role, RoleBinding and ServiceAccount. In a namespace, holding Pods holds NetworkPolicies too.
                 items:
-                  description: Hold selects objects that stay until their namespace
-                    is released.
+                  description: Hold selects objects that stay until the dependents
+                    have gone.
                   properties:
                     group:
                       default: ""
@@ -167,8 +170,9 @@ spec:
                 - Audit
                 type: string
               namespaceSelector:
-                description: NamespaceSelector selects the namespaces. kube-system
-                  and Belay's own are never held.
+                description: |-
+                  NamespaceSelector selects the namespaces, or the Helm releases by their namespace.
+                  kube-system and Belay's own are never held.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -213,10 +217,19 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              scope:
+                default: Namespace
+                description: |-
+                  Scope is Namespace, for the deletion of a namespace, or HelmRelease, for the
+                  uninstall of a Helm release, whose cluster-scoped objects count too.
+                enum:
+                - Namespace
+                - HelmRelease
+                type: string
               timeout:
                 default: 1h
-                description: Timeout is how long after its deletion began a namespace
-                  is released in any case.
+                description: Timeout is how long after the deletion or the uninstall
+                  began the hold ends in any case.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -252,9 +265,9 @@ spec:
                     x-kubernetes-list-type: atomic
                   kinds:
                     description: Kinds lists the kinds of dependents. The default
-                      is every namespaced kind.
+                      is every kind.
                     items:
-                      description: Awaited selects objects whose finalizers a namespace
+                      description: Awaited selects objects whose finalizers a teardown
                         waits for.
                       properties:
                         group:
@@ -330,7 +343,8 @@ spec:
               now.
             properties:
               conditions:
-                description: 'Conditions has Ready: the policy is in force.'
+                description: 'Conditions has Ready: the policy is in force, and Degraded:
+                  one of Belay''s writes is refused.'
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -393,7 +407,7 @@ spec:
                 description: Held lists the 50 oldest of them.
                 items:
                   description: HeldNamespace is a terminating namespace that waits
-                    for its dependents.
+                    for its dependents, or a Helm release in a namespace that does.
                   properties:
                     awaiting:
                       description: Awaiting names the first of them with their finalizers,
@@ -403,11 +417,20 @@ spec:
                       description: Deadline is when it is released in any case.
                       format: date-time
                       type: string
+                    deferred:
+                      description: Deferred is the number of that release's deletes
+                        that are deferred.
+                      format: int32
+                      type: integer
                     dependents:
                       description: Dependents is the number of objects that it waits
                         for.
                       format: int32
                       type: integer
+                    helmRelease:
+                      description: HelmRelease is the name of the Helm release, under
+                        a policy of that scope.
+                      type: string
                     name:
                       description: Name is the namespace's name.
                       type: string
@@ -426,8 +449,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               heldCount:
-                description: HeldCount is the number of namespaces held now, or in
-                  Audit mode, that would be.
+                description: HeldCount is the number of namespaces or Helm releases
+                  held now, or in Audit mode, that would be.
                 format: int32
                 type: integer
               observedGeneration:

@@ -12,53 +12,72 @@ import (
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
-// A chained owner's cascade begins when its other finalizers have cleared, which is rarely later than this.
-const chainMemory = 24 * time.Hour
+// ownerMemory is how long Belay remembers things about a deleted owner. Its cascade
+// begins when its other finalizers have cleared, which rarely takes longer than this.
+const ownerMemory = 24 * time.Hour
 
 // apply carries out a confirmed decision, and reports a refusal in the status of the child's policies.
 // User is who deleted the owner, if the child goes for that reason and that is known.
 func (c *controller) apply(ctx context.Context, confirmed inventory.Confirmed, user string) (write.Result, error) {
-	set, child, d := confirmed.Live().Set, confirmed.Child(), confirmed.Decision()
-	cause := write.Cause{Trigger: write.Cascade, Reason: d.Reason, Owner: policy.Mark{Ref: d.Cause.Owner, UID: d.Cause.UID}, Policy: cmp.Or(d.Cause.Policies...), User: user}
-	if d.Pruned {
-		cause.Trigger = write.Prune
+	set, child, decision := confirmed.Live().Set, confirmed.Child(), confirmed.Decision()
+	deleting := decision.Action == ownership.Delete
+	if deleting && isOwnerKind(set, child) {
+		c.deletedFor.Set(child.UID, user, ownerMemory)
 	}
-	if d.Action == policy.Delete && len(set.AsOwner(child.Kind)) > 0 {
-		c.chained.Set(child.UID, user, chainMemory)
-	}
-	result, err := c.writer.Apply(ctx, confirmed, cause)
+	result, err := c.writer.Apply(ctx, confirmed, causeOf(decision, user))
 	if len(result.Passed) > 0 {
 		c.inv.Outdate(child, result.Passed...)
 	}
-	if result.Patched && d.Spared && child.Kind == policy.KindNamespace && !child.Kept() {
-		c.events.OnObject(set.Kinds(), child, report.Spared, "not deleted with its owner: "+d.Reason)
+	sparedForItsContents := decision.Spared && child.Kind == object.KindNamespace && !child.Kept()
+	if result.Patched && sparedForItsContents {
+		c.events.OnObject(set.Kinds(), child, report.Spared, "not deleted with its owner: "+decision.Reason)
 	}
-	if d.Changed || d.Action == policy.Delete {
-		c.status.NoteWrite(policykind.Ownership, answerable(set, child, d), child.Ref, err)
+	if decision.Changed || deleting {
+		c.status.NoteWrite(policykind.Ownership, policiesAnsweringFor(set, child, decision), child.Ref, err)
 	}
 	return result, err
 }
 
-// answerable names the policies whose status should tell of trouble with a child.
-func answerable(set *policy.Set, child *policy.Object, d policy.Decision) []string {
-	if len(d.Policies) > 0 {
-		return d.Policies
+func causeOf(decision ownership.Decision, user string) write.Cause {
+	cause := write.Cause{
+		Trigger: write.Cascade,
+		Reason:  decision.Reason,
+		Owner:   object.Mark{Ref: decision.Cause.Owner, UID: decision.Cause.UID},
+		Policy:  cmp.Or(decision.Cause.Policies...),
+		User:    user,
 	}
-	// The write removes the stamps of a policy that no longer applies.
-	stored, _ := policy.ReadBinding(child)
+	if decision.Pruned {
+		cause.Trigger = write.Prune
+	}
+	return cause
+}
+
+func isOwnerKind(set *policy.Set, o *object.Object) bool {
+	return len(set.Ownership.AsOwner(o.Kind)) > 0
+}
+
+// policiesAnsweringFor names the policies whose status should tell of trouble with a child.
+func policiesAnsweringFor(set *policy.Set, child *object.Object, decision ownership.Decision) []string {
+	if len(decision.Policies) > 0 {
+		return decision.Policies
+	}
+	// The write removes the stamps of a policy that no longer applies, which the binding still names.
+	stored, _ := ownership.ReadBinding(child)
 	var names []string
 	for _, claim := range stored.Claims {
 		names = append(names, claim.Policies...)
 	}
 	if len(names) == 0 {
-		return namesOf(set.AsChild(child.Kind))
+		return namesOf(set.Ownership.AsChild(child.Kind))
 	}
 	return names
 }
 
-func namesOf(policies []*policy.Ownership) []string {
+func namesOf(policies []*ownership.Policy) []string {
 	names := make([]string, len(policies))
 	for i, p := range policies {
 		names[i] = p.Name
@@ -66,9 +85,9 @@ func namesOf(policies []*policy.Ownership) []string {
 	return names
 }
 
-// requester returns the user whose delete began an owner's cascade, or is empty if that is not known.
-func (c *controller) requester(ctx context.Context, owner *policy.Object) string {
-	if user, ok := c.chained.Get(owner.UID); ok {
+// whoDeleted returns the user whose delete began an owner's cascade, or is empty if that is not known.
+func (c *controller) whoDeleted(ctx context.Context, owner *object.Object) string {
+	if user, ok := c.deletedFor.Get(owner.UID); ok {
 		return user.(string)
 	}
 	user, err := c.users.Of(ctx, owner)

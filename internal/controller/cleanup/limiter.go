@@ -9,10 +9,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
 const (
@@ -20,53 +23,56 @@ const (
 	// has come for the first of these times, and in any case after the second.
 	settleFor, longestSettling = 2 * time.Second, 10 * time.Second
 	// Cascades count together if no more than this passed between their owners' deletions.
-	together = time.Minute
-)
-
-// permit is what the policies' cascadeLimits say of a cascade.
-type permit int
-
-const (
-	granted permit = iota
-	// settling: other owners may be about to join it.
-	settling
-	// paused: it waits for approval.
-	paused
+	limitWindow = time.Minute
 )
 
 // limiter weighs cascades against their policies' cascadeLimits. A new leader
 // starts with none and weighs what is left of each, which can only pause more.
 type limiter struct {
 	clock clock.PassiveClock
-	// granted has the owners whose cascade may go, those further down a granted chain included.
+	// granted has the UID of each owner whose cascade may go, those further down a granted chain included.
 	granted *cache.Expiring
 
 	mu      sync.Mutex
 	waiting map[types.UID]*waitingCascade
-	// recent has, by policy, the cascades that went lately without an approval.
-	recent map[string][]grant
+	// recent has, by policy, the cascades that went within the window and needed no approval.
+	recent map[string][]pastCascade
 }
 
+// waitingCascade is one that is settling or paused.
 type waitingCascade struct {
-	owner policy.Mark
+	owner object.Mark
 	// deleted is when the owner's deletion began, and asked when its cascade came to be weighed.
 	deleted, asked time.Time
 	// children has, by policy, those that count against its limit.
-	children map[string][]*policy.Object
-	// tokens has, by policy, those of the last few batches that the cascade was paused in.
-	tokens map[string][]string
-	// generations has the version of each policy that paused it.
-	generations map[string]int64
-	paused      bool
+	children map[string][]*object.Object
+	tokens   approvalTokens
+	// pausedBy names the policies whose approval it lacks. It is empty while it is settling.
+	pausedBy []string
+	// pausedAt has the generation that each policy had when it last paused the cascade.
+	pausedAt map[string]int64
 }
 
-type grant struct {
+func (w *waitingCascade) paused() bool { return len(w.pausedBy) > 0 }
+
+// pausedUnder says whether this very version of a policy has paused the cascade.
+func (w *waitingCascade) pausedUnder(p *ownership.Policy) bool {
+	generation, ok := w.pausedAt[p.Name]
+	return ok && generation == p.Generation
+}
+
+type pastCascade struct {
 	at       time.Time
 	children int
 }
 
 func newLimiter(clock clock.Clock) *limiter {
-	return &limiter{clock: clock, granted: cache.NewExpiringWithClock(clock), waiting: map[types.UID]*waitingCascade{}, recent: map[string][]grant{}}
+	return &limiter{
+		clock:   clock,
+		granted: cache.NewExpiringWithClock(clock),
+		waiting: map[types.UID]*waitingCascade{},
+		recent:  map[string][]pastCascade{},
+	}
 }
 
 func (l *limiter) isGranted(owner types.UID) bool {
@@ -74,78 +80,76 @@ func (l *limiter) isGranted(owner types.UID) bool {
 	return ok
 }
 
-// ask enters a cascade, with the children that count against each limit, and says where it stands.
-func (l *limiter) ask(owner *policy.Object, children map[string][]*policy.Object) permit {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(children) == 0 || l.isGranted(owner.UID) {
-		delete(l.waiting, owner.UID)
-		return granted
-	}
-	w := l.waiting[owner.UID]
-	if w == nil {
-		now := l.clock.Now()
-		w = &waitingCascade{owner: keyOf(owner), deleted: cmp.Or(owner.Deleted, now), asked: now, tokens: map[string][]string{}, generations: map[string]int64{}}
-		l.waiting[owner.UID] = w
-	}
-	if w.children = children; w.paused {
-		return paused
-	}
-	return settling
-}
-
-func (l *limiter) waits(owner types.UID) bool {
+func (l *limiter) isWaiting(owner types.UID) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.waiting[owner] != nil
 }
 
+// ask enters a cascade, with the children that count against each limit, and says where it stands.
+func (l *limiter) ask(owner *object.Object, children map[string][]*object.Object) (permit ownership.Permit, pausedBy []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(children) == 0 || l.isGranted(owner.UID) {
+		delete(l.waiting, owner.UID)
+		return ownership.PermitGranted, nil
+	}
+	w := l.waiting[owner.UID]
+	if w == nil {
+		now := l.clock.Now()
+		w = &waitingCascade{owner: keyOf(owner), deleted: cmp.Or(owner.Deleted, now), asked: now, tokens: approvalTokens{}, pausedAt: map[string]int64{}}
+		l.waiting[owner.UID] = w
+	}
+	w.children = children
+	if w.paused() {
+		return ownership.PermitPaused, w.pausedBy
+	}
+	return ownership.PermitSettling, nil
+}
+
 // weighing is the outcome of one look at all waiting cascades.
 type weighing struct {
-	// changed lists the owners whose cascades were granted or paused just now.
-	changed []policy.Mark
+	// changed lists the owners whose cascades were granted just now, or are paused by other policies than before.
+	changed []object.Mark
 	// paused has, by policy, what waits for approval.
 	paused map[string]report.Prunes
 	// again is the time until the cascades that are still settling are due, or zero.
 	again time.Duration
 }
 
-// weigh grants or pauses each batch of cascades that has settled. Approval returns the token that a policy is annotated with.
-func (l *limiter) weigh(set *policy.Set, approval func(name string) string) weighing {
+// weigh grants or pauses each batch of cascades that has settled. Approvals has the token that each policy is annotated with.
+func (l *limiter) weigh(set *policy.Set, approvals map[string]string) weighing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now, out := l.clock.Now(), weighing{paused: map[string]report.Prunes{}}
-	for name, grants := range l.recent {
-		if l.recent[name] = slices.DeleteFunc(grants, func(g grant) bool { return now.Sub(g.at) > together }); len(l.recent[name]) == 0 {
+	l.forgetOldCascades()
+	result := weighing{paused: map[string]report.Prunes{}}
+	for _, batch := range l.batches() {
+		if wait := untilSettled(batch, l.clock.Now()); wait > 0 {
+			result.again = sooner(result.again, wait)
+			// Those of the batch that are paused already can be approved meanwhile.
+			batch = slices.DeleteFunc(batch, func(w *waitingCascade) bool { return !w.paused() })
+		}
+		l.weighBatch(set, approvals, batch, &result)
+	}
+	return result
+}
+
+func (l *limiter) forgetOldCascades() {
+	old := func(past pastCascade) bool { return l.clock.Since(past.at) > limitWindow }
+	for name, recent := range l.recent {
+		l.recent[name] = slices.DeleteFunc(recent, old)
+		if len(l.recent[name]) == 0 {
 			delete(l.recent, name)
 		}
 	}
-	for _, batch := range l.batches() {
-		if wait := untilSettled(batch, now); wait > 0 {
-			out.again = min(cmp.Or(out.again, wait), wait)
-			batch = slices.DeleteFunc(batch, func(w *waitingCascade) bool { return !w.paused })
-		}
-		braked := map[*waitingCascade]bool{}
-		for _, p := range set.Ownership {
-			l.weighUnder(p, approval(p.Name), batch, braked, out.paused)
-		}
-		for _, w := range batch {
-			if !braked[w] {
-				l.grant(w, set)
-			}
-			if !braked[w] || !w.paused {
-				w.paused, out.changed = braked[w], append(out.changed, w.owner)
-			}
-		}
-	}
-	return out
 }
 
 // batches groups the waiting cascades by when their owners were deleted, oldest first.
-func (l *limiter) batches() (batches [][]*waitingCascade) {
+func (l *limiter) batches() [][]*waitingCascade {
+	var batches [][]*waitingCascade
 	all := slices.SortedFunc(maps.Values(l.waiting), func(a, b *waitingCascade) int { return a.deleted.Compare(b.deleted) })
 	for i, w := range all {
-		if i == 0 || w.deleted.Sub(all[i-1].deleted) > together {
+		if i == 0 || w.deleted.Sub(all[i-1].deleted) > limitWindow {
 			batches = append(batches, nil)
 		}
 		batches[len(batches)-1] = append(batches[len(batches)-1], w)
@@ -153,68 +157,107 @@ func (l *limiter) batches() (batches [][]*waitingCascade) {
 	return batches
 }
 
+// untilSettled says how long a batch still waits for more owners to join it.
 func untilSettled(batch []*waitingCascade, now time.Time) time.Duration {
 	var asked []time.Time
 	for _, w := range batch {
-		if !w.paused {
+		if !w.paused() {
 			asked = append(asked, w.asked)
 		}
 	}
 	if len(asked) == 0 {
 		return 0
 	}
-	return min(slices.MaxFunc(asked, time.Time.Compare).Add(settleFor).Sub(now), slices.MinFunc(asked, time.Time.Compare).Add(longestSettling).Sub(now))
+	first, last := slices.MinFunc(asked, time.Time.Compare), slices.MaxFunc(asked, time.Time.Compare)
+	return min(last.Add(settleFor).Sub(now), first.Add(longestSettling).Sub(now))
 }
 
-// weighUnder weighs a batch against one policy's limit, and notes the cascades that it stops.
-func (l *limiter) weighUnder(p *policy.Ownership, approval string, batch []*waitingCascade, braked map[*waitingCascade]bool, reports map[string]report.Prunes) {
-	batch = slices.DeleteFunc(slices.Clone(batch), func(w *waitingCascade) bool {
-		return len(w.children[p.Name]) == 0 || slices.Contains(w.tokens[p.Name], approval)
-	})
-	var owners []policy.Mark
-	children, recent := map[types.UID]bool{}, 0
-	for _, w := range batch {
-		owners = append(owners, w.owner)
-		for _, child := range w.children[p.Name] {
-			children[child.UID] = true
+// weighBatch grants the cascades of a batch that no policy pauses, and adds the others to the result.
+func (l *limiter) weighBatch(set *policy.Set, approvals map[string]string, batch []*waitingCascade, result *weighing) {
+	pausedBy := map[*waitingCascade][]string{}
+	for _, p := range set.Ownership.Policies {
+		paused, brake := l.weighUnder(p, approvals[p.Name], batch)
+		if len(paused) == 0 {
+			continue
 		}
-	}
-	for _, g := range l.recent[p.Name] {
-		recent += g.children
-	}
-	// What was paused stays so when the cascades that went before it are no longer recent.
-	if limit := p.Spec.CascadeLimit; limit != nil && len(children)+recent <= int(*limit) && slices.ContainsFunc(batch, func(w *waitingCascade) bool { return w.pausedUnder(p) }) {
-		recent = int(*limit)
-	}
-	switch brake := policy.CascadeBrake(p, owners, len(children), recent); {
-	case brake.Token == "" && len(children) > 0 && !slices.ContainsFunc(batch, func(w *waitingCascade) bool { return w.paused }):
-		l.recent[p.Name] = append(l.recent[p.Name], grant{l.clock.Now(), len(children)})
-	case brake.Token != "" && brake.Token != approval:
-		for _, w := range batch {
-			braked[w], w.generations[p.Name] = true, p.Generation
-			if tokens := w.tokens[p.Name]; !slices.Contains(tokens, brake.Token) {
-				w.tokens[p.Name] = append(tokens[max(0, len(tokens)-rememberedTokens):], brake.Token)
-			}
+		for _, w := range paused {
+			pausedBy[w] = append(pausedBy[w], p.Name)
+			w.pausedAt[p.Name] = p.Generation
+			w.tokens.add(p.Name, brake.Token)
 		}
 		// The status has room for one approval, so the oldest batch comes first.
-		reported := reports[p.Name]
-		reports[p.Name] = report.Prunes{Count: reported.Count + len(batch), Brake: cmp.Or(reported.Brake, brake)}
+		older := result.paused[p.Name]
+		result.paused[p.Name] = report.Prunes{Count: older.Count + len(paused), Brake: cmp.Or(older.Brake, brake)}
+	}
+	for _, w := range batch {
+		granted := len(pausedBy[w]) == 0
+		if granted {
+			l.grant(w, set)
+		}
+		if granted || !slices.Equal(pausedBy[w], w.pausedBy) {
+			result.changed = append(result.changed, w.owner)
+		}
+		w.pausedBy = pausedBy[w]
 	}
 }
 
-// pausedUnder says whether this very version of a policy has paused the cascade.
-func (w *waitingCascade) pausedUnder(p *policy.Ownership) bool {
-	generation, ok := w.generations[p.Name]
-	return ok && generation == p.Generation
+// weighUnder weighs a batch against one policy's limit, and returns the cascades that it pauses.
+func (l *limiter) weighUnder(p *ownership.Policy, approval string, batch []*waitingCascade) ([]*waitingCascade, ownership.Brake) {
+	var unapproved []*waitingCascade
+	var owners []object.Mark
+	children := sets.New[types.UID]()
+	for _, w := range batch {
+		if len(w.children[p.Name]) == 0 || w.tokens.approvedBy(p.Name, approval) {
+			continue
+		}
+		unapproved, owners = append(unapproved, w), append(owners, w.owner)
+		for _, child := range w.children[p.Name] {
+			children.Insert(child.UID)
+		}
+	}
+	if len(unapproved) == 0 {
+		return nil, ownership.Brake{}
+	}
+	brake := ownership.CascadeBrake(p, owners, children.Len(), l.recentChildren(p, unapproved, children.Len()))
+	switch brake.Token {
+	case "":
+		if !slices.ContainsFunc(unapproved, (*waitingCascade).paused) {
+			l.recent[p.Name] = append(l.recent[p.Name], pastCascade{l.clock.Now(), children.Len()})
+		}
+		return nil, ownership.Brake{}
+	case approval:
+		// An earlier leader issued the token, for the same owners.
+		return nil, ownership.Brake{}
+	}
+	return unapproved, brake
 }
 
+// recentChildren counts the children that went under a policy just before a batch of so many.
+func (l *limiter) recentChildren(p *ownership.Policy, batch []*waitingCascade, children int) int {
+	recent := 0
+	for _, past := range l.recent[p.Name] {
+		recent += past.children
+	}
+	if !hasCascadeLimit(p) {
+		return recent
+	}
+	// A paused cascade must wait for approval. Without this it would resume by itself once the earlier ones left the window.
+	limit := int(*p.Spec.CascadeLimit)
+	wasPaused := slices.ContainsFunc(batch, func(w *waitingCascade) bool { return w.pausedUnder(p) })
+	if wasPaused && children+recent <= limit {
+		return limit
+	}
+	return recent
+}
+
+// grant lets a cascade go, and with it those of the children that were counted in it.
 func (l *limiter) grant(w *waitingCascade, set *policy.Set) {
 	delete(l.waiting, w.owner.UID)
-	l.granted.Set(w.owner.UID, true, chainMemory)
+	l.granted.Set(w.owner.UID, true, ownerMemory)
 	for _, children := range w.children {
 		for _, child := range children {
-			if len(set.AsOwner(child.Kind)) > 0 {
-				l.granted.Set(child.UID, true, chainMemory)
+			if isOwnerKind(set, child) {
+				l.granted.Set(child.UID, true, ownerMemory)
 			}
 		}
 	}

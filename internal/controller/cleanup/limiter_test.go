@@ -9,8 +9,12 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
+
+const granted, settling, paused = ownership.PermitGranted, ownership.PermitSettling, ownership.PermitPaused
 
 // limitScene has one policy, "p", with a cascadeLimit of 3.
 type limitScene struct {
@@ -29,32 +33,33 @@ func newLimitScene() limitScene {
 	}}})}
 }
 
-func (s limitScene) cascade(owner string, children int) permit {
-	var all []*policy.Object
+func (s limitScene) cascade(owner string, children int) ownership.Permit {
+	var all []*object.Object
 	for i := range children {
 		all = append(all, named(fmt.Sprint(owner, i)))
 	}
-	return s.ask(named(owner), map[string][]*policy.Object{"p": all})
+	permit, _ := s.ask(named(owner), map[string][]*object.Object{"p": all})
+	return permit
 }
 
 // settle weighs the cascades once no more can join them, and returns the token of those that are paused.
 func (s limitScene) settle(approval string) string {
 	s.now.Step(settleFor)
-	return s.weigh(s.set, func(string) string { return approval }).paused["p"].Brake.Token
+	return s.weigh(s.set, map[string]string{"p": approval}).paused["p"].Brake.Token
 }
 
 func TestOwnersThatGoTogetherCountTogether(t *testing.T) {
 	g, s := NewWithT(t), newLimitScene()
 	g.Expect(s.cascade("a", 2)).To(Equal(settling))
-	g.Expect(s.weigh(s.set, func(string) string { return "" }).again).To(Equal(settleFor))
+	g.Expect(s.weigh(s.set, nil).again).To(Equal(settleFor))
 	s.cascade("b", 2)
 	token := s.settle("")
-	g.Expect([]permit{s.cascade("a", 2), s.cascade("b", 2)}).To(HaveEach(paused))
+	g.Expect([]ownership.Permit{s.cascade("a", 2), s.cascade("b", 2)}).To(HaveEach(paused))
 
 	s.cascade("c", 5)
 	g.Expect(s.settle("")).NotTo(Equal(token))
 	s.settle(token)
-	g.Expect([]permit{s.cascade("a", 2), s.cascade("b", 2), s.cascade("c", 5)}).To(Equal([]permit{granted, granted, paused}), "an approval covers what it named")
+	g.Expect([]ownership.Permit{s.cascade("a", 2), s.cascade("b", 2), s.cascade("c", 5)}).To(Equal([]ownership.Permit{granted, granted, paused}), "an approval covers what it named")
 }
 
 func TestCascadesThatFollowEachOtherCountTogetherAndStayPaused(t *testing.T) {
@@ -64,10 +69,10 @@ func TestCascadesThatFollowEachOtherCountTogetherAndStayPaused(t *testing.T) {
 	s.cascade("b", 1)
 	g.Expect(s.settle("")).NotTo(BeEmpty())
 
-	s.now.Step(2 * together)
+	s.now.Step(2 * limitWindow)
 	s.cascade("c", 3)
 	s.settle("")
-	g.Expect([]permit{s.cascade("a", 3), s.cascade("b", 1), s.cascade("c", 3)}).To(Equal([]permit{granted, paused, granted}))
+	g.Expect([]ownership.Permit{s.cascade("a", 3), s.cascade("b", 1), s.cascade("c", 3)}).To(Equal([]ownership.Permit{granted, paused, granted}))
 }
 
 func TestANewLeaderHonoursAnApprovalOfTheSameOwners(t *testing.T) {

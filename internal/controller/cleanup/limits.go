@@ -9,28 +9,51 @@ import (
 
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-// permit says whether the cascade's deletes may be made, as far as cascadeLimits go.
-func (p *pass) permit(ctx context.Context) permit {
-	deletes := func(step policy.Step) bool { return step.Decision.Action == policy.Delete }
-	limited := slices.ContainsFunc(p.view.Set.Ownership, func(p *policy.Ownership) bool { return p.Spec.CascadeLimit != nil })
-	waited := p.limiter.waits(p.owner.UID)
-	var children map[string][]*policy.Object
-	if limited && !p.abandoned && !p.limiter.isGranted(p.owner.UID) && (slices.ContainsFunc(p.plan.Now, deletes) || slices.ContainsFunc(p.plan.Later, deletes)) {
-		reach := p.view.Set.Reach(ctx, p.owner, p.view, p.view, p.now)
-		if children = reach.Limited; ctx.Err() != nil {
-			return settling
+// askLimits says whether the cascade's deletes may be made, as far as cascadeLimits go.
+func (l *look) askLimits(ctx context.Context) ownership.Permit {
+	limiter := l.ctrl.limiter
+	var counted map[string][]*object.Object
+	if l.needsWeighing() {
+		counted = l.childrenUnderLimits(ctx)
+		if ctx.Err() != nil {
+			return ownership.PermitSettling
 		}
 	}
-	permit := p.limiter.ask(p.owner, children)
-	if waited || permit != granted {
-		p.limits.AddAfter(gatherCandidates, struct{}{})
+	wasWaiting := limiter.isWaiting(l.owner.UID)
+	permit, pausedBy := limiter.ask(l.owner, counted)
+	if permit == ownership.PermitPaused {
+		l.cascade.pausedBy = pausedBy
+	}
+	// A cascade that no longer waits must also leave its policy's status.
+	if wasWaiting || permit != ownership.PermitGranted {
+		l.ctrl.limits.AddAfter(weighingDelay, struct{}{})
 	}
 	return permit
 }
+
+func (l *look) needsWeighing() bool {
+	switch {
+	case !slices.ContainsFunc(l.view.Set.Ownership.Policies, hasCascadeLimit):
+		return false
+	case l.cascade.progress.State == ownership.CascadeAbandoned, l.ctrl.limiter.isGranted(l.owner.UID):
+		return false
+	}
+	return slices.ContainsFunc(l.plan.Now, deletes) || slices.ContainsFunc(l.plan.Later, deletes)
+}
+
+// childrenUnderLimits has, for each policy with a cascadeLimit, the children that count against it, chains included.
+func (l *look) childrenUnderLimits(ctx context.Context) map[string][]*object.Object {
+	// A child that can't be decided counts too, so an error changes nothing.
+	deletion, _ := l.view.WithContext(ctx).Explore(l.owner, l.now)
+	return deletion.Limited()
+}
+
+func hasCascadeLimit(p *ownership.Policy) bool { return p.Spec.CascadeLimit != nil }
 
 // reconcileLimits lets the waiting cascades go, as far as their policies' limits and approvals allow.
 func (c *controller) reconcileLimits(ctx context.Context, _ struct{}) (time.Duration, error) {
@@ -46,10 +69,10 @@ func (c *controller) reconcileLimits(ctx context.Context, _ struct{}) (time.Dura
 	for _, p := range stored.Items {
 		approvals[p.Name] = p.Annotations[v1alpha1.AnnotationApprovePrune]
 	}
-	result := c.limiter.weigh(set, func(name string) string { return approvals[name] })
+	result := c.limiter.weigh(set, approvals)
 	for name, paused := range result.paused {
 		if c.status.Cascades(name).Brake.Token != paused.Brake.Token {
-			c.events.OnPolicy(policykind.Ownership, set.Policy(name), paused.Brake.Token, report.CascadePaused, paused.Brake.Message)
+			c.events.OnPolicy(policykind.Ownership, set.Ownership.Policy(name), paused.Brake.Token, report.CascadePaused, paused.Brake.Message)
 		}
 	}
 	c.status.SetCascades(result.paused)

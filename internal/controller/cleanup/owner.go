@@ -1,93 +1,114 @@
 package cleanup
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/policykind"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 // reconcileOwner keeps a living owner's finalizer in step with its children, and cascades a deleted one.
-func (c *controller) reconcileOwner(ctx context.Context, key policy.Mark) (time.Duration, error) {
+func (c *controller) reconcileOwner(ctx context.Context, key object.Mark) (time.Duration, error) {
 	view := c.inv.Forecast(ctx)
-	owner, unreadable := view.Lookup(key)
-	if unreadable != nil {
-		// A reset brings every owner back once its kind can be read.
+	owner, err := view.Lookup(key)
+	switch {
+	case err != nil:
+		// Its kind can't be listed. A resync queues every owner again once it can.
 		return 0, nil
-	}
-	if owner == nil {
+	case owner == nil:
 		c.status.ClearProblem(policykind.Ownership, key.Ref)
-		return c.cascadeWithout(ctx, view, key)
+		return c.reconcileGoneOwner(ctx, view, key)
+	case owner.Terminating():
+		c.auditCascade(view, owner)
+		return c.lookAt(view, owner).advance(ctx)
 	}
-	if owner.Terminating() {
-		c.audit(view, owner)
-		return c.cascade(ctx, view, owner, false)
-	}
-	wanted := len(childKinds(view, owner)) > 0 && view.Set.InForce(owner.Kind) && view.Set.Finalizable(owner)
-	if wanted && !hasBoundChild(view, owner) {
-		wanted = owner.Owning() && blindSpot(view, owner) != nil
-	}
-	want := owner.WithFinalizer(v1alpha1.FinalizerCascade, wanted)
+	return c.reconcileLivingOwner(ctx, view, owner)
+}
+
+func (c *controller) reconcileLivingOwner(ctx context.Context, view *inventory.View, owner *object.Object) (time.Duration, error) {
+	want := owner.WithFinalizer(v1alpha1.FinalizerCascade, needsFinalizer(view, owner))
 	if want == owner || c.inv.Outdated(owner) {
 		return 0, nil
 	}
-	if wait := c.yield(ctx, view, want, namesOf(view.Set.AsOwner(owner.Kind))); wait > 0 {
+	wait := c.backOffFromUndoneStamps(ctx, view, want, namesOf(view.Set.Ownership.AsOwner(owner.Kind)))
+	if wait > 0 {
 		return wait, nil
 	}
-	err := c.patchOwner(ctx, view, owner, want)
-	if err == nil {
-		c.undone.wrote(stampsOn(want))
+	if err := c.patchOwner(ctx, view, owner, want); err != nil {
+		return 0, err
 	}
-	return 0, err
+	c.undoneStamps.wrote(stampsOn(want))
+	return 0, nil
 }
 
-// cascadeWithout goes on with the cascade of an owner that has gone.
-func (c *controller) cascadeWithout(ctx context.Context, view *inventory.View, key policy.Mark) (time.Duration, error) {
-	if tombstone := view.Departure(key); tombstone != nil {
-		c.audit(view, tombstone.Object)
-		return c.cascade(ctx, view, tombstone.Object, true)
+// needsFinalizer says whether a living owner should carry Belay's finalizer.
+func needsFinalizer(view *inventory.View, owner *object.Object) bool {
+	set := &view.Set.Ownership
+	switch {
+	case len(childKinds(view, owner)) == 0, !set.InForce(owner.Kind), !set.Finalizable(owner):
+		return false
+	case hasBoundChild(view, owner):
+		return true
 	}
-	// Nothing is known of the owner, so only the children that have its deletion on record will go.
-	owner := &policy.Object{Ref: key.Ref, UID: key.UID}
-	view.AnyChild(owner, func(child *policy.Object) bool {
-		stored, _ := policy.ReadBinding(child)
-		if i := slices.IndexFunc(stored.Claims, func(claim policy.Claim) bool { return claim.UID == key.UID && claim.State == policy.Scheduled }); i >= 0 {
-			owner.Deleted = stored.Claims[i].Since
+	// It keeps the finalizer that it has, for as long as its children may be among those that can't be listed.
+	return owner.Owning() && listingProblem(view, owner) != nil
+}
+
+func hasBoundChild(view *inventory.View, owner *object.Object) bool {
+	label := ownerLabel(owner)
+	return view.AnyChild(owner, func(child *object.Object) bool {
+		if child.Labels[label] == "" {
+			return false
 		}
+		// A copy of a child has its labels too. It never has Belay's finalizer, which is cheaper to test than its binding.
+		return child.HasFinalizer(v1alpha1.FinalizerChild) || !ownership.CarriesCopy(child)
+	})
+}
+
+func ownerLabel(owner *object.Object) string { return v1alpha1.LabelOwnerPrefix + string(owner.UID) }
+
+// reconcileGoneOwner goes on with the cascade of an owner that no longer exists.
+func (c *controller) reconcileGoneOwner(ctx context.Context, view *inventory.View, key object.Mark) (time.Duration, error) {
+	if tombstone := view.Tombstone(key); tombstone != nil {
+		c.auditCascade(view, tombstone.Object)
+		return c.lookAtGone(view, tombstone.Object).advance(ctx)
+	}
+	// This process never saw the owner, so only the children that have its deletion on record will go.
+	owner := &object.Object{Ref: key.Ref, UID: key.UID}
+	view.AnyChild(owner, func(child *object.Object) bool {
+		owner.Deleted = scheduledSince(child, key.UID)
 		return owner.Terminating()
 	})
-	if !owner.Terminating() && !c.inProgress(key.UID) {
+	if !owner.Terminating() && !c.cascades.has(key.UID) {
 		return 0, nil
 	}
-	again, err := c.cascade(ctx, view, owner, true)
-	if c.inProgress(key.UID) {
-		// The events of its children can't be traced to an owner that was never seen.
-		again = min(cmp.Or(again, recheckAfter), recheckAfter)
+	again, err := c.lookAtGone(view, owner).advance(ctx)
+	if c.cascades.has(key.UID) {
+		// The events of its children can't be traced to an owner that was never seen, so the cache is polled.
+		again = sooner(again, cacheCatchUp)
 	}
 	return again, err
 }
 
-func hasBoundChild(view *inventory.View, owner *policy.Object) bool {
-	label := ownerLabel(owner)
-	// A copy has its source's labels, but never Belay's finalizer.
-	return view.AnyChild(owner, func(child *policy.Object) bool {
-		return child.Labels[label] != "" && (child.HasFinalizer(v1alpha1.FinalizerChild) || !policy.CarriesCopy(child))
-	})
+// scheduledSince returns when an owner went, if the child has a scheduled claim that records it.
+func scheduledSince(child *object.Object, owner types.UID) time.Time {
+	stored, _ := ownership.ReadBinding(child)
+	for _, claim := range stored.Claims {
+		if claim.UID == owner && claim.State == ownership.Scheduled {
+			return claim.Since
+		}
+	}
+	return time.Time{}
 }
 
-func ownerLabel(owner *policy.Object) string { return v1alpha1.LabelOwnerPrefix + string(owner.UID) }
-
 // patchOwner writes Belay's finalizer, or its record of a cascade's start.
-func (c *controller) patchOwner(ctx context.Context, view *inventory.View, owner, want *policy.Object) error {
+func (c *controller) patchOwner(ctx context.Context, view *inventory.View, owner, want *object.Object) error {
 	if want == owner || c.inv.Outdated(owner) {
 		return nil
 	}
@@ -96,49 +117,10 @@ func (c *controller) patchOwner(ctx context.Context, view *inventory.View, owner
 		return err
 	}
 	_, err = c.writer.Patch(ctx, served.Resource, owner, want)
-	if c.status.NoteWrite(policykind.Ownership, namesOf(view.Set.AsOwner(owner.Kind)), owner.Ref, err); err == nil {
-		c.inv.Outdate(owner, owner.ResourceVersion)
+	c.status.NoteWrite(policykind.Ownership, namesOf(view.Set.Ownership.AsOwner(owner.Kind)), owner.Ref, err)
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// policiesOver lists the enforcing policies under which an owner may have children. One that has gone may have had any.
-func policiesOver(view *inventory.View, owner *policy.Object) []*policy.Ownership {
-	home := view.Cached(policy.Mark{Ref: policy.Ref{Kind: policy.KindNamespace, Name: owner.Namespace}})
-	return slices.DeleteFunc(slices.Clone(view.Set.AsOwner(owner.Kind)), func(p *policy.Ownership) bool {
-		return p.Audit() || owner.ResourceVersion != "" && !p.Admits(owner, home)
-	})
-}
-
-// childKinds lists the kinds in which an owner may have bound children.
-func childKinds(view *inventory.View, owner *policy.Object) []schema.GroupKind {
-	var kinds []schema.GroupKind
-	for _, p := range policiesOver(view, owner) {
-		for _, kind := range p.ChildKinds {
-			if view.Set.InForce(kind) && !slices.Contains(kinds, kind) && !errors.Is(view.Problem(kind), policy.ErrNotServed) {
-				kinds = append(kinds, kind)
-			}
-		}
-	}
-	return kinds
-}
-
-// blindSpot says why some of an owner's children may not be known, or is nil.
-func blindSpot(view *inventory.View, owner *policy.Object) error {
-	for _, kind := range childKinds(view, owner) {
-		if err := view.Problem(kind); err != nil {
-			return fmt.Errorf("%s: %w", kind, err)
-		}
-	}
+	c.inv.Outdate(owner, owner.ResourceVersion)
 	return nil
-}
-
-// blindPolicies names the policies under which an owner may have children that are not known.
-func blindPolicies(view *inventory.View, owner *policy.Object) []string {
-	return namesOf(slices.DeleteFunc(policiesOver(view, owner), func(p *policy.Ownership) bool {
-		return !slices.ContainsFunc(p.ChildKinds, func(kind schema.GroupKind) bool {
-			err := view.Problem(kind)
-			return err != nil && !errors.Is(err, policy.ErrNotServed)
-		})
-	}))
 }

@@ -9,35 +9,44 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 )
 
 const (
-	// Orphans that are due at once are still found one by one, and the brake must see them all.
-	settleOrphans = 2 * time.Second
-	// A dispatcher that puts a pruned child back does so by its next resync.
+	// Orphans whose grace has already ended are still found one by one. Each waits this long, so that the brake sees them all.
+	overdueOrphanDelay = 2 * time.Second
+	// A prune is remembered for this long. A dispatcher that puts the child back does so by its next resync.
 	pruneMemory = 24 * time.Hour
 )
 
-// pruneCandidates tracks the claims that may be pruned. A new leader starts with none,
-// which can only delay a prune.
+// pruneCandidates tracks the claims that may be pruned. A new leader starts with none, which can only delay a prune.
 type pruneCandidates struct {
+	// delay is how long keepWhile must have been false.
+	delay time.Duration
+
 	mu      sync.Mutex
-	byChild map[policy.Ref][]*pruneCandidate
+	byChild map[object.Ref][]*pruneCandidate
 	// pruned maps a pruned child's name to its pastPrune.
 	pruned *cache.Expiring
 }
 
 type pruneCandidate struct {
-	policy.Prune
-	child    policy.Ref
+	ownership.Prune
+	child    object.Ref
 	policies []string
-	// from is the due time that the decision gave, if any.
-	from time.Time
-	// tokens has, by policy, the tokens of the last few batches that this prune was paused in.
-	tokens map[string][]string
+	// graceEnd is when the claim's grace period ends. It is zero where keepWhile is false.
+	graceEnd time.Time
+	tokens   approvalTokens
 	// granted says that the prune was counted against its limits, and may be carried out.
 	granted bool
+}
+
+// sameAs says whether two candidates are the same prune, found at different times.
+func (p *pruneCandidate) sameAs(other *pruneCandidate) bool {
+	sameClaim := p.Child == other.Child && p.Owner == other.Owner
+	sameCause := p.Undefined == other.Undefined && p.Final == other.Final && p.graceEnd.Equal(other.graceEnd)
+	return sameClaim && sameCause && slices.Equal(p.policies, other.policies)
 }
 
 type pastPrune struct {
@@ -45,34 +54,43 @@ type pastPrune struct {
 	owners []types.UID
 }
 
-func newPruneCandidates(clock clock.Clock) *pruneCandidates {
-	return &pruneCandidates{byChild: map[policy.Ref][]*pruneCandidate{}, pruned: cache.NewExpiringWithClock(clock)}
+func newPruneCandidates(clock clock.Clock, delay time.Duration) *pruneCandidates {
+	return &pruneCandidates{delay: delay, byChild: map[object.Ref][]*pruneCandidate{}, pruned: cache.NewExpiringWithClock(clock)}
 }
 
-// set replaces a child's candidates, keeping the clocks of those that go on. It says whether anything changed.
-func (c *pruneCandidates) set(ref policy.Ref, child *policy.Object, found []policy.Lapse, now time.Time) bool {
+// set replaces a child's candidates, keeping the clocks and approvals of those that go on. It says whether anything changed.
+func (c *pruneCandidates) set(ref object.Ref, child *object.Object, found []ownership.PruneCandidate, now time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	was := c.byChild[ref]
 	var is []*pruneCandidate
-	for _, f := range found {
-		i := slices.IndexFunc(was, func(old *pruneCandidate) bool {
-			return old.Child == child.UID && old.Owner == f.UID && old.Undefined == f.Undefined && slices.Equal(old.policies, f.Policies) && old.from.Equal(f.Due)
-		})
-		if i >= 0 {
-			is = append(is, was[i])
-			continue
+	for _, claim := range found {
+		candidate := c.newCandidate(child, claim, now)
+		if i := slices.IndexFunc(was, candidate.sameAs); i >= 0 {
+			candidate = was[i]
 		}
-		due := now.Add(policy.LapseDelay)
-		if !f.Due.IsZero() {
-			due = slices.MaxFunc([]time.Time{f.Due, now.Add(settleOrphans)}, time.Time.Compare)
-		}
-		is = append(is, &pruneCandidate{Prune: policy.Prune{Child: child.UID, Owner: f.UID, Due: due, Undefined: f.Undefined}, child: ref, policies: f.Policies, from: f.Due, tokens: map[string][]string{}})
+		is = append(is, candidate)
 	}
-	if c.byChild[ref] = is; len(is) == 0 {
+	if len(is) == 0 {
 		delete(c.byChild, ref)
+	} else {
+		c.byChild[ref] = is
 	}
 	return !slices.Equal(was, is)
+}
+
+func (c *pruneCandidates) newCandidate(child *object.Object, found ownership.PruneCandidate, now time.Time) *pruneCandidate {
+	due := now.Add(c.delay)
+	if !found.Due.IsZero() {
+		due = now.Add(max(found.Due.Sub(now), overdueOrphanDelay))
+	}
+	return &pruneCandidate{
+		Prune:    ownership.Prune{Child: child.UID, Owner: found.UID, Due: due, Orphan: found.Orphan, Undefined: found.Undefined, Final: found.Final},
+		child:    child.Ref,
+		policies: found.Policies,
+		graceEnd: found.Due,
+		tokens:   approvalTokens{},
+	}
 }
 
 // waiting lists the prunes that have not been granted.
@@ -81,44 +99,44 @@ func (c *pruneCandidates) waiting() []*pruneCandidate {
 	defer c.mu.Unlock()
 	var waiting []*pruneCandidate
 	for _, candidates := range c.byChild {
-		for _, one := range candidates {
-			if !one.granted {
-				waiting = append(waiting, one)
+		for _, candidate := range candidates {
+			if !candidate.granted {
+				waiting = append(waiting, candidate)
 			}
 		}
 	}
 	return waiting
 }
 
-func (c *pruneCandidates) grant(prunes []*pruneCandidate) {
+func (c *pruneCandidates) grant(candidates []*pruneCandidate) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, one := range prunes {
-		one.granted = true
+	for _, candidate := range candidates {
+		candidate.granted = true
 	}
 }
 
 // granted lists the owners whose claims on a child may be pruned now.
-func (c *pruneCandidates) granted(child *policy.Object) []types.UID {
+func (c *pruneCandidates) granted(child *object.Object) []types.UID {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var owners []types.UID
-	for _, one := range c.byChild[child.Ref] {
-		if one.granted && one.Child == child.UID {
-			owners = append(owners, one.Owner)
+	for _, candidate := range c.byChild[child.Ref] {
+		if candidate.granted && candidate.Child == child.UID {
+			owners = append(owners, candidate.Owner)
 		}
 	}
 	return owners
 }
 
-func (c *pruneCandidates) rememberPrune(child *policy.Object, owners []types.UID) {
+func (c *pruneCandidates) rememberPrune(child *object.Object, owners []types.UID) {
 	c.pruned.Set(child.Ref, pastPrune{child.UID, owners}, pruneMemory)
 }
 
-func (c *pruneCandidates) forgetPrune(ref policy.Ref) { c.pruned.Delete(ref) }
+func (c *pruneCandidates) forgetPrune(ref object.Ref) { c.pruned.Delete(ref) }
 
 // prunedBefore lists the owners for which an earlier object of this name was pruned.
-func (c *pruneCandidates) prunedBefore(child *policy.Object) []types.UID {
+func (c *pruneCandidates) prunedBefore(child *object.Object) []types.UID {
 	value, _ := c.pruned.Get(child.Ref)
 	if past, ok := value.(pastPrune); ok && past.child != child.UID {
 		return past.owners

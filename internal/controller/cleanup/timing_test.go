@@ -8,52 +8,56 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clocktesting "k8s.io/utils/clock/testing"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 var epoch = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
-func named(name string) *policy.Object {
-	return &policy.Object{Ref: policy.Ref{Name: name}, UID: types.UID(name)}
+func named(name string) *object.Object {
+	return &object.Object{Ref: object.Ref{Name: name}, UID: types.UID(name)}
 }
 
-func TestACascadeHasOneClock(t *testing.T) {
-	g := NewWithT(t)
-	var first, successor waitClock
-	first.tick(false, time.Time{}, epoch.Add(-time.Hour))
-	g.Expect(first.over(time.Minute, epoch)).To(BeFalse(), "the owner's other finalizers don't count")
-
-	first.tick(true, time.Time{}, epoch)
-	g.Expect(first.unrecorded(time.Time{}, epoch)).To(BeFalse())
-	first.tick(true, time.Time{}, epoch.Add(30*time.Second))
-	g.Expect(first.unrecorded(time.Time{}, epoch.Add(30*time.Second))).To(BeTrue())
-
-	successor.tick(true, first.since, epoch.Add(50*time.Second))
-	for _, clock := range []waitClock{first, successor} {
-		g.Expect(clock.over(time.Minute, epoch.Add(59*time.Second))).To(BeFalse())
-		g.Expect(clock.over(time.Minute, epoch.Add(time.Minute))).To(BeTrue())
-	}
-
-	successor.tick(false, first.since, epoch.Add(time.Minute))
-	g.Expect(successor.unrecorded(first.since, epoch.Add(time.Minute))).To(BeTrue(), "a stopped clock leaves no record")
+func TestTheStartOfAWaitIsRecordedOnlyWhileItLasts(t *testing.T) {
+	g, none := NewWithT(t), time.Time{}
+	g.Expect(startRecordIsWrong(epoch, none, epoch)).To(BeFalse(), "most cascades are over in a moment")
+	g.Expect(startRecordIsWrong(epoch, none, epoch.Add(recordStartAfter))).To(BeTrue())
+	g.Expect(startRecordIsWrong(epoch, epoch, epoch.Add(time.Minute))).To(BeFalse())
+	g.Expect(startRecordIsWrong(none, epoch, epoch.Add(time.Minute))).To(BeTrue(), "a stopped clock leaves no record")
+	g.Expect(startRecordIsWrong(none, none, epoch)).To(BeFalse())
 }
 
 func TestOnlyFewerChildrenCountAsProgress(t *testing.T) {
 	g := NewWithT(t)
-	var stall stallClock
-	stall.note(3, epoch)
-	stall.note(2, epoch.Add(5*time.Second))
-	stall.note(3, epoch.Add(6*time.Second))
-	stall.note(2, epoch.Add(7*time.Second))
-	g.Expect(stall.due(epoch.Add(14 * time.Second))).To(BeFalse())
-	g.Expect(stall.due(epoch.Add(15 * time.Second))).To(BeTrue())
-	g.Expect(stall.due(epoch.Add(30*time.Second))).To(BeFalse(), "the search backs off")
+	var stall stallTimer
+	for _, look := range []struct{ second, left int }{{0, 3}, {5, 2}, {6, 3}, {7, 2}} {
+		stall.noteChildrenLeft(look.left, epoch.Add(time.Duration(look.second)*time.Second), 10*time.Second)
+	}
+	g.Expect(stall.isDue(epoch.Add(14 * time.Second))).To(BeFalse())
+	g.Expect(stall.isDue(epoch.Add(15 * time.Second))).To(BeTrue())
+	stall.searched(epoch.Add(15 * time.Second))
+	g.Expect(stall.isDue(epoch.Add(30*time.Second))).To(BeFalse(), "the search backs off")
+}
+
+func TestAChildThatKeepsFailingIsTriedLessAndLessOften(t *testing.T) {
+	g, failing, child := NewWithT(t), retries{}, named("child")
+	tries, now := 0, epoch
+	for ; now.Before(epoch.Add(time.Hour)); tries++ {
+		failing.failed(child, now)
+		now = now.Add(failing.wait(child, now))
+	}
+	g.Expect(tries).To(BeNumerically("~", 70, 5))
+
+	failing.failed(child, now)
+	g.Expect(failing.wait(child, now)).To(Equal(longestRetry))
+	child.ResourceVersion = "changed"
+	g.Expect(failing.wait(child, now)).To(BeZero())
 }
 
 func TestAWriteThatIsUndoneBacksOff(t *testing.T) {
 	g, now := NewWithT(t), clocktesting.NewFakeClock(epoch)
-	undone, want := newUndoneWrites(now), named("child")
+	undone, want := newRepeatedWrites(now), named("child")
 	var waits []time.Duration
 	for range 12 {
 		undone.wrote(stampsOn(want))
@@ -72,10 +76,10 @@ func TestAWriteThatIsUndoneBacksOff(t *testing.T) {
 
 func TestAPruneCandidateKeepsItsClockUntilItRecovers(t *testing.T) {
 	g, child := NewWithT(t), named("child")
-	candidates, found := newPruneCandidates(clocktesting.NewFakeClock(epoch)), []policy.Lapse{{UID: "owner", Policies: []string{"p"}}}
+	candidates, found := newPruneCandidates(clocktesting.NewFakeClock(epoch), 30*time.Second), []ownership.PruneCandidate{{UID: "owner", Policies: []string{"p"}}}
 	candidates.set(child.Ref, child, found, epoch)
 	g.Expect(candidates.set(child.Ref, child, found, epoch.Add(20*time.Second))).To(BeFalse())
-	g.Expect(candidates.waiting()).To(ConsistOf(HaveField("Prune.Due", epoch.Add(policy.LapseDelay))))
+	g.Expect(candidates.waiting()).To(ConsistOf(HaveField("Prune.Due", epoch.Add(30*time.Second))))
 
 	candidates.grant(candidates.waiting())
 	g.Expect(candidates.granted(child)).To(ConsistOf(types.UID("owner")))

@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"belay.dev/belay/internal/report"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 const (
@@ -23,8 +23,8 @@ const (
 
 // objects is the part of the inventory that a new leader catches up with.
 type objects interface {
-	Select(schema.GroupKind, func(*policy.Object) bool) ([]*policy.Object, error)
-	Cached(policy.Mark) *policy.Object
+	Select(schema.GroupKind, func(*object.Object) bool) ([]*object.Object, error)
+	Cached(object.Mark) *object.Object
 }
 
 // catchUp tells when a new leader knows enough to replace its predecessor's status.
@@ -35,12 +35,12 @@ type catchUp struct {
 
 	began time.Time
 	// unexamined has, by kind, the objects that were there at the first look and have not been examined since.
-	unexamined map[schema.GroupKind][]policy.Ref
+	unexamined map[schema.GroupKind][]object.Ref
 }
 
 func (c *catchUp) beginRun() {
 	if c.began.IsZero() {
-		c.began, c.unexamined = c.clock.Now(), map[schema.GroupKind][]policy.Ref{}
+		c.began, c.unexamined = c.clock.Now(), map[schema.GroupKind][]object.Ref{}
 	}
 	if c.over() {
 		c.unexamined = nil
@@ -58,7 +58,7 @@ func (c *catchUp) untilRetried() time.Duration {
 }
 
 // counted says whether the cleanup controller has examined every possible child of those kinds.
-func (c *catchUp) counted(in objects, kinds []schema.GroupKind, concerns func(*policy.Object) bool) bool {
+func (c *catchUp) counted(in objects, kinds []schema.GroupKind, concerns func(*object.Object) bool) bool {
 	if c.over() {
 		return true
 	}
@@ -66,14 +66,14 @@ func (c *catchUp) counted(in objects, kinds []schema.GroupKind, concerns func(*p
 		left, listed := c.unexamined[kind]
 		if !listed {
 			found, err := in.Select(kind, concerns)
-			if err != nil && !errors.Is(err, policy.ErrNotServed) {
+			if err != nil && !errors.Is(err, object.ErrNotServed) {
 				return false
 			}
 			for _, o := range found {
 				left = append(left, o.Ref)
 			}
 		}
-		left = slices.DeleteFunc(left, func(ref policy.Ref) bool { return c.store.Examined(ref) || in.Cached(policy.Mark{Ref: ref}) == nil })
+		left = slices.DeleteFunc(left, func(ref object.Ref) bool { return c.store.Examined(ref) || in.Cached(object.Mark{Ref: ref}) == nil })
 		if len(left) > 0 {
 			c.unexamined[kind] = left
 			return false

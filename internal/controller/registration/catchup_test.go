@@ -14,13 +14,14 @@ import (
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 var secrets = schema.GroupKind{Kind: "Secret"}
 
-func secret(name string) policy.Ref { return policy.Ref{Kind: secrets, Namespace: "shop", Name: name} }
+func secret(name string) object.Ref { return object.Ref{Kind: secrets, Namespace: "shop", Name: name} }
 
 // newLeader is a controller that has just been elected, with a policy that its predecessor left paused and degraded.
 type newLeader struct {
@@ -29,11 +30,11 @@ type newLeader struct {
 	policy  *v1alpha1.OwnershipPolicy
 	tracked tracked
 	// children and unreadable stand for the inventory.
-	children   []policy.Ref
+	children   []object.Ref
 	unreadable error
 }
 
-func elect(children ...policy.Ref) *newLeader {
+func elect(children ...object.Ref) *newLeader {
 	clock := clocktesting.NewFakeClock(noon)
 	store := report.NewStatusStore(clock)
 	return &newLeader{
@@ -48,18 +49,18 @@ func elect(children ...policy.Ref) *newLeader {
 	}
 }
 
-func (l *newLeader) Select(schema.GroupKind, func(*policy.Object) bool) (found []*policy.Object, err error) {
+func (l *newLeader) Select(schema.GroupKind, func(*object.Object) bool) (found []*object.Object, err error) {
 	for _, ref := range l.children {
-		found = append(found, &policy.Object{Ref: ref})
+		found = append(found, &object.Object{Ref: ref})
 	}
 	return found, l.unreadable
 }
 
-func (l *newLeader) Cached(mark policy.Mark) *policy.Object {
+func (l *newLeader) Cached(mark object.Mark) *object.Object {
 	if !slices.Contains(l.children, mark.Ref) {
 		return nil
 	}
-	return &policy.Object{Ref: mark.Ref}
+	return &object.Object{Ref: mark.Ref}
 }
 
 // runAfter lets time pass, updates the status, and returns when the controller wants to run again.
@@ -81,13 +82,13 @@ func TestANewLeaderKeepsTheCountsUntilItHasExaminedEveryChild(t *testing.T) {
 	l.unreadable = inventory.ErrSyncing
 	g.Expect(l.runAfter(0)).To(Equal(shortestPoll))
 	l.unreadable = nil
-	l.store.SetChild(secret("bound"), report.ChildState{Policy: "p", State: policy.Bound})
+	l.store.SetChild(secret("bound"), report.ChildState{Policy: "p", State: ownership.Bound})
 	l.runAfter(time.Minute)
 	g.Expect(*l.policy.Status.Children).To(Equal(v1alpha1.ChildCounts{Bound: 7, Prunable: 5}))
 	g.Expect(l.condition(v1alpha1.ConditionPaused)).To(HaveField("Message", "inherited"))
 
 	l.store.SetChild(secret("unclaimed"))
-	l.children = []policy.Ref{secret("bound"), secret("unclaimed"), secret("newcomer")}
+	l.children = []object.Ref{secret("bound"), secret("unclaimed"), secret("newcomer")}
 	g.Expect(l.runAfter(time.Second)).To(Equal(weighPrunes))
 	g.Expect(*l.policy.Status.Children).To(Equal(v1alpha1.ChildCounts{Bound: 1, Prunable: 5}))
 	g.Expect(l.condition(v1alpha1.ConditionPaused)).To(HaveField("Message", "inherited"))
@@ -99,8 +100,8 @@ func TestANewLeaderKeepsTheCountsUntilItHasExaminedEveryChild(t *testing.T) {
 
 func TestANewLeaderPublishesItsOwnPausesAtOnce(t *testing.T) {
 	g, l := NewWithT(t), elect(secret("unexamined"))
-	l.store.SetPrunes(map[string]report.Prunes{"p": {Count: 9, Brake: policy.Brake{Token: "a", Message: "prunes"}}})
-	l.store.SetCascades(map[string]report.Prunes{"p": {Count: 1, Brake: policy.Brake{Token: "b", Message: "cascades"}}})
+	l.store.SetPrunes(map[string]report.Prunes{"p": {Count: 9, Brake: ownership.Brake{Token: "a", Message: "prunes"}}})
+	l.store.SetCascades(map[string]report.Prunes{"p": {Count: 1, Brake: ownership.Brake{Token: "b", Message: "cascades"}}})
 	l.runAfter(0)
 	g.Expect(l.condition(v1alpha1.ConditionPaused)).To(And(HaveField("Reason", "CascadeLimit"), HaveField("Message", "cascades; prunes")))
 }

@@ -14,7 +14,7 @@ import (
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -55,7 +55,7 @@ func (f findings) addKind(kind schema.GroupKind, err error) {
 	switch {
 	case err == nil:
 		return
-	case errors.Is(err, policy.ErrNotServed):
+	case errors.Is(err, object.ErrNotServed):
 		f.add(reasonNotServed, policykind.ExplainNotServed(kind))
 		return
 	case errors.Is(err, inventory.ErrSyncing):

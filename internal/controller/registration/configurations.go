@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -14,6 +15,7 @@ import (
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/orphaning"
+	"belay.dev/belay/internal/queue"
 	"belay.dev/belay/internal/route"
 )
 
@@ -29,9 +31,18 @@ type configuration struct {
 // register writes the webhook configurations. Given a policy to probe with, it
 // returns only when the API server is calling what they now say.
 func (c *controller) register(ctx context.Context, r *run, probe client.Object) error {
+	err := c.registerFrom(ctx, r, c.client, probe)
+	if queue.Raced(err) {
+		// While policies keep changing, the cache may never catch up with the last run's write before the next is due.
+		return c.registerFrom(ctx, r, c.live, probe)
+	}
+	return err
+}
+
+func (c *controller) registerFrom(ctx context.Context, r *run, reader client.Reader, probe client.Object) error {
 	mutating, validating := &admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}
 	for _, stored := range []client.Object{mutating, validating} {
-		if err := c.client.Get(ctx, client.ObjectKey{Name: route.Configuration}, stored); client.IgnoreNotFound(err) != nil {
+		if err := reader.Get(ctx, client.ObjectKey{Name: route.Configuration}, stored); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
@@ -70,17 +81,48 @@ func (c *controller) register(ctx context.Context, r *run, probe client.Object) 
 	c.registered = true
 	if state := fmt.Sprint(tokens, nextMutating.ResourceVersion, nextValidating.ResourceVersion); state != c.probed {
 		for _, token := range tokens {
-			if err := c.probe(ctx, probe, token); err != nil {
+			if err := c.probe(ctx, r, probe, token); err != nil {
 				return err
 			}
 		}
 		c.probed = state
 	}
-	// A write above brings another run, which finds the stored configuration as it should be.
-	if equality.Semantic.DeepEqual(mutating, nextMutating) && orphaning.Begin(nextMutating, c.clock.Now()) {
-		return c.client.Update(ctx, nextMutating)
+	// The API server has given nextMutating a new resourceVersion if it was written above.
+	inPlace := nextMutating.ResourceVersion != mutating.ResourceVersion || equality.Semantic.DeepEqual(mutating, nextMutating)
+	if !inPlace {
+		return nil
 	}
+	return c.beginOrphaningRecord(ctx, r, nextMutating)
+}
+
+// beginOrphaningRecord notes since when the API server calls the webhook for new kinds of owners. That can't
+// be left to a later run, since each of those has new entries to write for as long as other policies keep changing.
+func (c *controller) beginOrphaningRecord(ctx context.Context, r *run, stored *admissionv1.MutatingWebhookConfiguration) error {
+	trial := stored.DeepCopy()
+	if !orphaning.Begin(trial, c.clock.Now()) {
+		return nil
+	}
+	// The record is compared with deletionTimestamps, so it must not be early by the API server's clock. A dry run shows that clock.
+	if err := c.client.Update(ctx, trial, client.DryRunAll); err != nil {
+		return err
+	}
+	next := stored.DeepCopy()
+	orphaning.Begin(next, notBeforeLastWrite(c.clock.Now(), trial))
+	if err := c.client.Update(ctx, next); err != nil {
+		return err
+	}
+	r.mutating = next
 	return nil
+}
+
+// notBeforeLastWrite returns the later of a time and the one at which the API server says that it last wrote an object.
+func notBeforeLastWrite(t time.Time, written client.Object) time.Time {
+	for _, fields := range written.GetManagedFields() {
+		if fields.Time != nil && fields.Time.After(t) {
+			t = fields.Time.Time
+		}
+	}
+	return t
 }
 
 // bundle chooses the caBundle. cert-manager's injector writes one into every entry of a

@@ -28,7 +28,7 @@ import (
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/internal/route"
 	"belay.dev/belay/internal/write"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // Counts change with every child, and are written at most this often.
@@ -102,14 +102,15 @@ func Setup(ctx context.Context, mgr manager.Manager, inv *inventory.Inventory, w
 		c.refused.Store(true)
 		store.Changed()
 	}
-	inv.Listen(inventory.Listener{Reset: poke, Changed: func(_, now *policy.Object, owners []policy.Mark) {
-		if now.Terminating() && now.Kind == policy.KindNamespace && now.Name == c.Namespace {
+	inv.Listen(inventory.Listener{Reset: poke, Changed: func(_, now *object.Object, owners []object.Mark) {
+		if now.Terminating() && now.Kind == object.KindNamespace && now.Name == c.Namespace {
 			poke()
 		}
 		if len(owners) > 0 && c.unbound.stale.CompareAndSwap(false, true) {
 			store.Changed()
 		}
 	}})
+	inv.Operators.ListenToKinds(poke)
 	watched := append(policykind.Objects(), &admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{})
 	return errors.Join(
 		c.runs.Run(mgr, "registration", 1, c.reconcile, poke),

@@ -10,7 +10,7 @@ import (
 
 	"belay.dev/belay/internal/metrics"
 	"belay.dev/belay/internal/report"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -45,17 +45,17 @@ func (h ownershipHandler) count(p *v1alpha1.OwnershipPolicy, t *tracked, complet
 	return again
 }
 
-func byState(counts *v1alpha1.ChildCounts) map[policy.State]*int32 {
-	return map[policy.State]*int32{
-		policy.Bound: &counts.Bound, policy.Scheduled: &counts.Scheduled, policy.Pending: &counts.Pending, policy.Orphaned: &counts.Orphaned,
-		policy.Kept: &counts.Kept, policy.Copied: &counts.Copied, policy.Contested: &counts.Contested, policy.Unreadable: &counts.Unreadable,
+func byState(counts *v1alpha1.ChildCounts) map[ownership.State]*int32 {
+	return map[ownership.State]*int32{
+		ownership.Bound: &counts.Bound, ownership.Scheduled: &counts.Scheduled, ownership.Pending: &counts.Pending, ownership.Orphaned: &counts.Orphaned,
+		ownership.Kept: &counts.Kept, ownership.Copied: &counts.Copied, ownership.Contested: &counts.Contested, ownership.Unreadable: &counts.Unreadable,
 	}
 }
 
-func paused(prunes, cascades policy.Brake, generation int64) metav1.Condition {
+func paused(prunes, cascades ownership.Brake, generation int64) metav1.Condition {
 	condition := metav1.Condition{Type: v1alpha1.ConditionPaused, ObservedGeneration: generation, Status: metav1.ConditionTrue}
 	var messages []string
-	for _, brake := range []policy.Brake{cascades, prunes} {
+	for _, brake := range []ownership.Brake{cascades, prunes} {
 		if brake.Token != "" {
 			messages = append(messages, brake.Message)
 		}
@@ -65,6 +65,8 @@ func paused(prunes, cascades policy.Brake, generation int64) metav1.Condition {
 		condition.Reason = "CascadeLimit"
 	case prunes.Token == "":
 		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, "NotPaused", "nothing waits for approval"
+	case prunes.Unapproved:
+		condition.Reason = "CascadeNotApproved"
 	case prunes.Undefined:
 		condition.Reason = "DefinitionRemoved"
 	default:

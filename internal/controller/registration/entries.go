@@ -28,6 +28,7 @@ func (c *controller) entries(set *policy.Set) (mutating, validating []entry) {
 	validating = []entry{c.entry("policies", route.Policy, admissionv1.Fail, policyRules(admissionv1.Create, admissionv1.Update),
 		// Finalizers, approvals and overrides must work with Belay down.
 		`oldObject == null || object.?spec != oldObject.?spec`)}
+	validating = append(validating, c.observeEntry(set), c.sideEffectsEntry(set))
 	for _, kind := range policykind.All {
 		m, v := c.handler(kind).entries(set)
 		mutating, validating = append(mutating, m...), append(validating, v...)

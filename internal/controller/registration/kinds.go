@@ -23,5 +23,6 @@ func (c *controller) handler(kind *policykind.Kind) kindHandler {
 		policykind.Ownership:  ownershipHandler{c},
 		policykind.Teardown:   teardownHandler{c},
 		policykind.Protection: protectionHandler{c},
+		policykind.Recovery:   recoveryHandler{c},
 	}[kind]
 }

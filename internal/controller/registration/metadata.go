@@ -15,7 +15,7 @@ import (
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/internal/route"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 const (
@@ -62,7 +62,7 @@ func (c *controller) own(ctx context.Context, view *inventory.View, next client.
 	if c.Namespace == "" {
 		return true, nil
 	}
-	ns, err := view.Read(policy.Mark{Ref: policy.Ref{Kind: policy.KindNamespace, Name: c.Namespace}})
+	ns, err := view.Read(object.Mark{Ref: object.Ref{Kind: object.KindNamespace, Name: c.Namespace}})
 	if ns == nil {
 		return false, cmp.Or(err, fmt.Errorf("namespace %s, which --namespace names, doesn't exist", c.Namespace))
 	}

@@ -17,7 +17,8 @@ import (
 	"belay.dev/belay/internal/orphaning"
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -26,7 +27,7 @@ type ownershipHandler struct{ *controller }
 // status also keeps the policy's finalizer, which is there for as long as the status records a stamped kind.
 func (h ownershipHandler) status(ctx context.Context, r *run, d *draft) error {
 	stored, next := d.stored.(*v1alpha1.OwnershipPolicy), d.next.(*v1alpha1.OwnershipPolicy)
-	p := r.view.Set.Policy(stored.Name)
+	p := r.view.Set.Ownership.Policy(stored.Name)
 	if d.compiled == nil {
 		p = nil
 	}
@@ -50,7 +51,7 @@ func (h ownershipHandler) status(ctx context.Context, r *run, d *draft) error {
 		h.forget(stored.Name)
 		return nil
 	}
-	r.comeBack(h.count(next, d.tracked, func() bool { return h.catchUp.counted(r.view, p.ChildKinds, r.view.Set.Concerns) }))
+	r.comeBack(h.count(next, d.tracked, func() bool { return h.catchUp.counted(r.view, p.ChildKinds, r.view.Set.Ownership.Concerns) }))
 	startCounters(stored.Name)
 	if len(d.found)+len(d.missing) == 0 {
 		d.problems = append(d.problems, h.bindsNothing(r, d, p, next.Status.Children)...)
@@ -59,7 +60,7 @@ func (h ownershipHandler) status(ctx context.Context, r *run, d *draft) error {
 }
 
 // awaitOrphaning keeps a policy from being Ready while an owner that is deleted with Belay down would only orphan its children.
-func (h ownershipHandler) awaitOrphaning(r *run, p *policy.Ownership, d *draft) {
+func (h ownershipHandler) awaitOrphaning(r *run, p *ownership.Policy, d *draft) {
 	now := h.clock.Now()
 	if r.unregistered == nil && orphaning.Awaited(r.mutating, r.view.Set.Kinds()[p.OwnerKind].Resource.GroupResource(), now) {
 		d.found.add(reasonSyncing, fmt.Sprintf("the webhook that records --cascade=orphan is not in place for %s yet", p.OwnerKind))
@@ -68,17 +69,17 @@ func (h ownershipHandler) awaitOrphaning(r *run, p *policy.Ownership, d *draft) 
 }
 
 // stampable lists those of an enforcing policy's kinds that Belay is able to stamp and to clean again.
-func stampable(view *inventory.View, p *policy.Ownership, d *draft) (wanted []schema.GroupKind) {
-	missing := func(right policy.Right) bool { return slices.Contains(d.missing, right) }
+func stampable(view *inventory.View, p *ownership.Policy, d *draft) (wanted []schema.GroupKind) {
+	missing := func(right object.Right) bool { return slices.Contains(d.missing, right) }
 	for _, kind := range p.Kinds() {
-		if slices.ContainsFunc(view.Set.OwnershipRights(p, kind), missing) {
+		if slices.ContainsFunc(view.Set.Ownership.Rights(p, kind), missing) {
 			continue
 		}
 		// The finalizer of a child that Belay can't see would never be removed.
-		if view.Problem(kind) == nil || view.Set.InForce(kind) {
+		if view.Problem(kind) == nil || view.Set.Ownership.InForce(kind) {
 			wanted = append(wanted, kind)
 		}
-		if !view.Set.InForce(kind) {
+		if !view.Set.Ownership.InForce(kind) {
 			d.found.add(reasonSyncing, fmt.Sprintf("%s is not stamped yet", kind))
 		}
 	}
@@ -86,14 +87,14 @@ func stampable(view *inventory.View, p *policy.Ownership, d *draft) (wanted []sc
 }
 
 // recordKinds sets stampedKinds to the wanted kinds and those that still carry the policy's stamps. P is nil for a policy that is being deleted.
-func recordKinds(view *inventory.View, p *policy.Ownership, d *draft, wanted []schema.GroupKind) {
+func recordKinds(view *inventory.View, p *ownership.Policy, d *draft, wanted []schema.GroupKind) {
 	next := d.next.(*v1alpha1.OwnershipPolicy)
 	kinds := slices.DeleteFunc(next.Status.StampedKinds, func(kind v1alpha1.Kind) bool {
 		if p != nil && !p.Audit() && slices.Contains(p.Kinds(), kind.GroupKind()) {
 			return false
 		}
 		left, err := stampsLeft(view, next.Name, kind.GroupKind())
-		if err == nil && len(left) == 0 || errors.Is(err, policy.ErrNotServed) {
+		if err == nil && len(left) == 0 || errors.Is(err, object.ErrNotServed) {
 			return true
 		}
 		d.waiting = true
@@ -118,28 +119,28 @@ func recordKinds(view *inventory.View, p *policy.Ownership, d *draft, wanted []s
 
 // stampsLeft lists the objects of a kind that have to be cleaned before a policy stops recording it: those
 // whose bindings name the policy, and every one with a finalizer if no other policy would keep Belay watching the kind.
-func stampsLeft(view *inventory.View, name string, kind schema.GroupKind) ([]*policy.Object, error) {
-	enforcing := func(p *policy.Ownership) bool { return !p.Audit() }
-	lastAsChild, lastAsOwner := !slices.ContainsFunc(view.Set.AsChild(kind), enforcing), !slices.ContainsFunc(view.Set.AsOwner(kind), enforcing)
+func stampsLeft(view *inventory.View, name string, kind schema.GroupKind) ([]*object.Object, error) {
+	enforcing := func(p *ownership.Policy) bool { return !p.Audit() }
+	lastAsChild, lastAsOwner := !slices.ContainsFunc(view.Set.Ownership.AsChild(kind), enforcing), !slices.ContainsFunc(view.Set.Ownership.AsOwner(kind), enforcing)
 	quoted := strconv.Quote(name)
-	auditing := slices.ContainsFunc(view.Set.AsChild(kind), func(p *policy.Ownership) bool { return p.Name == name })
-	return view.Select(kind, func(o *policy.Object) bool {
+	auditing := slices.ContainsFunc(view.Set.Ownership.AsChild(kind), func(p *ownership.Policy) bool { return p.Name == name })
+	return view.Select(kind, func(o *object.Object) bool {
 		switch {
 		case lastAsOwner && o.Owning():
 			return true
 		case o.Terminating():
 			return lastAsChild && o.HasFinalizer(v1alpha1.FinalizerChild)
-		case !policy.HasOwnStamps(o):
+		case !ownership.HasOwnStamps(o):
 			return false
 		case lastAsChild && o.HasFinalizer(v1alpha1.FinalizerChild):
 			return true
-		case !strings.Contains(o.Annotations[v1alpha1.AnnotationBindings], quoted) || policy.CarriesCopy(o):
+		case !strings.Contains(o.Annotations[v1alpha1.AnnotationBindings], quoted) || ownership.CarriesCopy(o):
 			return false
 		}
-		binding, _ := policy.ReadBinding(o)
-		return slices.ContainsFunc(binding.Claims, func(claim policy.Claim) bool {
+		binding, _ := ownership.ReadBinding(o)
+		return slices.ContainsFunc(binding.Claims, func(claim ownership.Claim) bool {
 			// What keeps a child stays on record under a policy that only audits.
-			dormant := auditing && (claim.State == policy.Kept || claim.State == policy.Copied)
+			dormant := auditing && (claim.State == ownership.Kept || claim.State == ownership.Copied)
 			return slices.Contains(claim.Policies, name) && !dormant
 		})
 	})
@@ -152,7 +153,7 @@ func (h ownershipHandler) addFinalizer(ctx context.Context, p *v1alpha1.Ownershi
 }
 
 func (h ownershipHandler) removeFinalizer(ctx context.Context, p *v1alpha1.OwnershipPolicy) error {
-	o := policy.NewObject(policykind.Ownership.GroupKind(), &p.ObjectMeta)
+	o := object.NewObject(policykind.Ownership.GroupKind(), &p.ObjectMeta)
 	present, err := h.writer.Patch(ctx, policykind.Ownership.Resource, o, o.WithFinalizer(v1alpha1.FinalizerPolicy, false))
 	if present {
 		h.events.OnPolicy(policykind.Ownership, p, "", report.Released, "its stamps are removed from its children, and none was deleted")

@@ -12,14 +12,16 @@ import (
 	"belay.dev/belay/internal/route"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/matchconditions"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 func (h ownershipHandler) entries(set *policy.Set) (mutating, validating []entry) {
 	var children, owners []schema.GroupKind
-	for _, p := range set.Ownership {
+	for _, p := range set.Ownership.Policies {
 		for _, kind := range p.ChildKinds {
-			if !p.Audit() && set.InForce(kind) {
+			if !p.Audit() && set.Ownership.InForce(kind) {
 				children, owners = append(children, kind), append(owners, p.OwnerKind)
 			}
 		}
@@ -27,7 +29,7 @@ func (h ownershipHandler) entries(set *policy.Set) (mutating, validating []entry
 	if len(children) == 0 {
 		return nil, nil
 	}
-	return []entry{h.stampEntry(set, slices.Concat(children, owners)), h.orphaningEntry(set, owners)}, append(h.guardEntries(set), h.deletionEntry(set, owners))
+	return []entry{h.stampEntry(set, slices.Concat(children, owners)), h.orphaningEntry(set, owners)}, append(h.guardEntries(set), h.deletionEntries(set, owners)...)
 }
 
 // stampEntry covers the kinds of owners as well as children, since a tool that copies or replaces an owner adds or drops its finalizer.
@@ -35,7 +37,7 @@ func (h ownershipHandler) stampEntry(set *policy.Set, kinds []schema.GroupKind) 
 	// Belay's own writes already carry the stamps that it wants.
 	own := fmt.Sprintf(`request.userInfo.username == %q && request.?options.?fieldManager.orValue("") == %q`, h.Username, write.FieldManager)
 	rules := rulesFor(set, kinds, nil, admissionv1.Create, admissionv1.Update)
-	stamp := h.entry("stamp", route.Stamp, admissionv1.Ignore, rules, fmt.Sprintf("!(%s) && %s", own, set.StampCondition()))
+	stamp := h.entry("stamp", route.Stamp, admissionv1.Ignore, rules, fmt.Sprintf("!(%s) && %s", own, matchconditions.Stamp(set.Ownership.Enforced())))
 	// The entry fails open, so kube-system, which is first in the list, can be stamped without depending on Belay.
 	stamp.NamespaceSelector = except(nil, set.Independent()[1:]...)
 	return stamp
@@ -44,15 +46,24 @@ func (h ownershipHandler) stampEntry(set *policy.Set, kinds []schema.GroupKind) 
 func (h ownershipHandler) orphaningEntry(set *policy.Set, owners []schema.GroupKind) entry {
 	// An RBAC object that gains an annotation fails the check for escalation, which would block the collector's update.
 	owners = slices.DeleteFunc(slices.Clone(owners), func(kind schema.GroupKind) bool { return kind.Group == rbacv1.GroupName })
-	e := h.entry(orphaning.Entry, route.Orphaning, admissionv1.Fail, rulesFor(set, owners, nil, admissionv1.Update), set.OrphanCondition())
+	e := h.entry(orphaning.Entry, route.Orphaning, admissionv1.Fail, rulesFor(set, owners, nil, admissionv1.Update), matchconditions.Orphan())
 	e.NamespaceSelector = except(nil, set.Independent()...)
 	return e
 }
 
-// deletionEntry warns of a cascade, and records who began it. Belay's finalizer shows that an object has children.
-func (h ownershipHandler) deletionEntry(set *policy.Set, owners []schema.GroupKind) entry {
-	condition := fmt.Sprintf("%q in oldObject.metadata.?finalizers.orValue([]) && !has(oldObject.metadata.deletionTimestamp) && !(%s)", v1alpha1.FinalizerCascade, callerIn(h.Username))
-	deletion := h.entry("deletion", route.Deletion+"/"+h.Token, admissionv1.Ignore, rulesFor(set, owners, nil, admissionv1.Delete), condition)
-	deletion.SideEffects, deletion.TimeoutSeconds = new(admissionv1.SideEffectClassNoneOnDryRun), new(int32(3))
-	return deletion
+// deletionEntries warn of a cascade. The first is called for an owner, whose finalizer shows that it has
+// children, and records who began it. The second is called for what may take an owner along.
+func (h ownershipHandler) deletionEntries(set *policy.Set, owners []schema.GroupKind) []entry {
+	hasChildren := fmt.Sprintf("%q in oldObject.metadata.?finalizers.orValue([])", v1alpha1.FinalizerCascade)
+	deletion := func(name string, kinds []schema.GroupKind, condition string) entry {
+		e := h.entry(name, route.Deletion+"/"+h.Token, admissionv1.Ignore, rulesFor(set, kinds, nil, admissionv1.Delete), "!has(oldObject.metadata.deletionTimestamp) && "+condition)
+		e.SideEffects, e.TimeoutSeconds = new(admissionv1.SideEffectClassNoneOnDryRun), new(int32(3))
+		return e
+	}
+	return []entry{
+		deletion("deletion", owners, fmt.Sprintf("%s && !(%s)", hasChildren, callerIn(h.Username))),
+		// Kubernetes' controllers show their warnings to nobody.
+		deletion("parent.deletion", append(slices.Clone(set.Parents), object.KindNamespace),
+			fmt.Sprintf("!(%s) && !(%s) && !(%s)", hasChildren, callerIn(append(h.Callers.Names(), h.Username)...), route.WorkloadControllerCondition)),
+	}
 }

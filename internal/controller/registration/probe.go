@@ -1,7 +1,6 @@
 package registration
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -35,20 +34,31 @@ func (c *controller) probeEntry(token string) entry {
 
 // probe makes a dry run that only the new configuration refuses. The refusal shows that
 // the API server has loaded it, can reach Belay and trusts its certificate.
-func (c *controller) probe(ctx context.Context, with client.Object, token string) error {
+func (c *controller) probe(ctx context.Context, r *run, with client.Object, token string) error {
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, labelProbe, token))
+	// Any policy will do, so one that has just been deleted gives way to the next.
+	candidates := []client.Object{with}
+	for _, p := range r.compiled {
+		candidates = append(candidates, p.Object)
+	}
 	cause := errors.New("it has not loaded the configuration yet")
-	if wait.PollUntilContextTimeout(ctx, 25*time.Millisecond, probeFor, true, func(context.Context) (bool, error) {
-		err := c.client.Patch(ctx, with.DeepCopyObject().(client.Object), patch, client.DryRunAll)
-		if err != nil && strings.Contains(err.Error(), route.ProbeAnswer) {
+	err := wait.PollUntilContextTimeout(ctx, 25*time.Millisecond, probeFor, true, func(context.Context) (bool, error) {
+		err := c.client.Patch(ctx, candidates[0].DeepCopyObject().(client.Object), patch, client.DryRunAll)
+		switch {
+		case err == nil:
+		case strings.Contains(err.Error(), route.ProbeAnswer):
 			return true, nil
-		}
-		if cause = cmp.Or(err, cause); apierrors.IsNotFound(err) {
-			cause = inventory.ErrPoliciesChanged
-			return false, cause
+		case apierrors.IsNotFound(err):
+			candidates, cause = candidates[1:], inventory.ErrPoliciesChanged
+			if len(candidates) == 0 {
+				return false, cause
+			}
+		default:
+			cause = err
 		}
 		return false, nil
-	}) != nil {
+	})
+	if err != nil {
 		return fmt.Errorf("the API server doesn't call Belay's webhooks: %w", cause)
 	}
 	return nil

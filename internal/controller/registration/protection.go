@@ -1,56 +1,19 @@
 package registration
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"belay.dev/belay/internal/metrics"
-	"belay.dev/belay/internal/route"
-	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 type protectionHandler struct{ *controller }
 
-// entries makes one webhook that fails closed, for the policies that ask for that, and one that fails open.
-func (h protectionHandler) entries(set *policy.Set) (mutating, validating []entry) {
-	var closed, open []*policy.ProtectionPolicy
-	for _, p := range set.Protections {
-		switch {
-		case len(p.Errors) > 0:
-		case p.Spec.FailurePolicy == admissionv1.Fail && !p.Audit():
-			closed = append(closed, p)
-		default:
-			open = append(open, p)
-		}
-	}
-	swept := callerIn(h.Callers.Names()...)
-	closedKinds, closedCondition := set.ProtectCondition(closed, swept)
-	openKinds, openCondition := set.ProtectCondition(open, swept)
-	// Kubernetes' own deletes, and those in kube-system, never depend on Belay being up.
-	independent := fmt.Sprintf(`(%s || request.?namespace.orValue("") == %q || %s)`, swept, metav1.NamespaceSystem, route.WorkloadControllerCondition)
-	validating = []entry{
-		h.entry("protect", route.Protect+"/"+h.Token, admissionv1.Ignore, rulesFor(set, slices.Concat(openKinds, closedKinds), nil, admissionv1.Delete),
-			fmt.Sprintf("%s || %s && %s", openCondition, closedCondition, independent)),
-		h.entry("closed.protect", route.Protect+"/"+h.Token, admissionv1.Fail, rulesFor(set, closedKinds, nil, admissionv1.Delete),
-			fmt.Sprintf("%s && !%s", closedCondition, independent)),
-	}
-	for i := range validating {
-		e := &validating[i]
-		e.SideEffects, e.TimeoutSeconds = new(admissionv1.SideEffectClassNoneOnDryRun), new(int32(route.SlowTimeout/time.Second))
-		e.NamespaceSelector = except(nil, set.Independent()[1:]...)
-		// The label lifts protection with no help from Belay.
-		e.ObjectSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: v1alpha1.LabelAllowDelete, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"true"}}}
-	}
-	return nil, validating
-}
-
-func (h protectionHandler) status(_ context.Context, _ *run, d *draft) error {
+func (h protectionHandler) status(_ context.Context, r *run, d *draft) error {
 	if d.compiled == nil || len(d.compiled.Errors) > 0 {
 		return nil
 	}
@@ -60,24 +23,68 @@ func (h protectionHandler) status(_ context.Context, _ *run, d *draft) error {
 		d.found.add(reasonSyncing, "the protected objects are still being counted")
 		return nil
 	}
+	recorded := p.Status
+	if recorded.ObservedGeneration != p.Generation {
+		recorded = v1alpha1.ProtectionPolicyStatus{}
+	}
 	// A kind stays until the spec changes, or the webhook's rules would change as objects come and go.
-	known := p.Status.OwnerKinds
-	if p.Status.ObservedGeneration != p.Generation {
-		known = nil
+	counted.OwnerKinds = withKinds(recorded.OwnerKinds, counted.OwnerKinds)
+	counted.SelectedKinds = withKinds(recorded.SelectedKinds, counted.SelectedKinds)
+	if !slices.Equal(counted.OwnerKinds, p.Status.OwnerKinds) || !slices.Equal(counted.SelectedKinds, p.Status.SelectedKinds) {
+		d.found.add(reasonSyncing, "the kinds of the protected objects and of their owners are not registered yet")
 	}
-	for _, kind := range counted.OwnerKinds {
-		if !slices.Contains(known, kind) {
-			known = append(known, kind)
-		}
-	}
-	if !slices.Equal(known, p.Status.OwnerKinds) {
-		d.found.add(reasonSyncing, "the owners' kinds are not registered yet")
-	}
-	counted.OwnerKinds, counted.Conditions = known, p.Status.Conditions
+	counted.RegisteredKinds = registeredKinds(counted.SelectedKinds, r, d)
+	counted.Operators = onceRegistered(counted.Operators, recorded.Operators, r, d)
+	counted.Conditions = p.Status.Conditions
 	p.Status = counted
 	metrics.ProtectedObjects.WithLabelValues(p.Name).Set(float64(*counted.ProtectedCount))
 	metrics.UnresolvedDependents.WithLabelValues(p.Name).Set(float64(*counted.UnresolvedCount))
 	return nil
+}
+
+// registeredKinds lists the selected kinds that the webhooks in force cover. For any
+// other kind, the shipped ValidatingAdmissionPolicy refuses the garbage collector in Belay's place.
+func registeredKinds(selected []v1alpha1.Kind, r *run, d *draft) []v1alpha1.Kind {
+	covered := d.compiled.Object.(*v1alpha1.ProtectionPolicy).Status.SelectedKinds
+	if r.unregistered != nil {
+		covered = d.stored.(*v1alpha1.ProtectionPolicy).Status.RegisteredKinds
+	}
+	return slices.DeleteFunc(slices.Clone(selected), func(kind v1alpha1.Kind) bool {
+		_, served := r.view.Set.Kinds()[kind.GroupKind()]
+		return !served || !slices.Contains(covered, kind)
+	})
+}
+
+// onceRegistered names a new operator in the status only when Belay is asked about the deletes of all its support.
+func onceRegistered(counted, recorded *v1alpha1.OperatorsStatus, r *run, d *draft) *v1alpha1.OperatorsStatus {
+	// A namespace stays after its operator has gone, so that the webhooks change seldom, until there are this many.
+	const mostNamespaces = 200
+	if counted == nil {
+		return nil
+	}
+	recorded = cmp.Or(recorded, &v1alpha1.OperatorsStatus{})
+	namespaces := sets.List(sets.New(recorded.Namespaces...).Insert(counted.Namespaces...))
+	if len(namespaces) > mostNamespaces {
+		namespaces = counted.Namespaces
+	}
+	inForce := cmp.Or(d.compiled.Object.(*v1alpha1.ProtectionPolicy).Status.Operators, &v1alpha1.OperatorsStatus{})
+	next := *counted
+	if r.unregistered != nil || !sets.New(inForce.Namespaces...).HasAll(counted.Namespaces...) {
+		next, d.waiting = *recorded, true
+		d.found.add(reasonSyncing, "the operators' namespaces are not registered yet")
+	}
+	next.Namespaces = namespaces
+	return &next
+}
+
+func withKinds(known, more []v1alpha1.Kind) []v1alpha1.Kind {
+	known = slices.Clone(known)
+	for _, kind := range more {
+		if !slices.Contains(known, kind) {
+			known = append(known, kind)
+		}
+	}
+	return known
 }
 
 func (protectionHandler) forget(name string) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/go-logr/logr"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -15,6 +16,8 @@ import (
 
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -30,13 +33,25 @@ const RetainedRole = "belay-retained"
 // retained is what the role was last made to hold.
 type retained struct {
 	known  bool
-	rights []policy.Right
+	rights []object.Right
+	// straysSeen has when each resource that no policy names was last found to carry Belay's finalizers.
+	straysSeen map[schema.GroupResource]time.Time
 }
 
 // retain brings the role in step with the kinds that are stamped, or are about to be.
 func (c *controller) retain(ctx context.Context, r *run, stored []v1alpha1.OwnershipPolicy) error {
-	var granted []policy.Right
-	for _, right := range unstampRights(r.view.Set, stored) {
+	if !c.retained.known {
+		// A role that is missing, or that Belay may not read, retains nothing.
+		role, err := c.roles.Get(ctx, RetainedRole, metav1.GetOptions{})
+		if err == nil {
+			c.retained.rights = asRights(role.Rules)
+		} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+			return fmt.Errorf("reading the retained rights: %w", err)
+		}
+	}
+	wanted := unstampRights(r.view.Set, stored)
+	var granted []object.Right
+	for _, right := range inOrder(slices.Concat(wanted, c.strayRights(ctx, r, wanted))) {
 		allowed, err := c.rights.has(ctx, right)
 		if err != nil {
 			return err
@@ -63,46 +78,51 @@ func (c *controller) retain(ctx context.Context, r *run, stored []v1alpha1.Owner
 	case err != nil:
 		return fmt.Errorf("retaining the rights to remove stamps: %w", err)
 	}
-	c.retained = retained{true, granted}
+	c.retained.known, c.retained.rights = true, granted
 	return nil
 }
 
-// unstampRights lists, in order, what it takes to find and remove the policies' stamps.
-func unstampRights(set *policy.Set, stored []v1alpha1.OwnershipPolicy) []policy.Right {
+// unstampRights lists, in order, what it takes to find and remove the policies' stamps, and to give volumes back.
+func unstampRights(set *policy.Set, stored []v1alpha1.OwnershipPolicy) []object.Right {
 	var kinds []schema.GroupKind
 	for _, p := range stored {
 		for _, kind := range p.Status.StampedKinds {
 			kinds = append(kinds, kind.GroupKind())
 		}
 	}
-	for _, p := range set.Ownership {
+	for _, p := range set.Ownership.Policies {
 		if !p.Audit() && len(p.Errors) == 0 {
 			kinds = append(kinds, p.Kinds()...)
 		}
 	}
-	var rights []policy.Right
+	rights := giveBackRights(set)
 	for _, kind := range kinds {
 		// The status doesn't say whether a kind was stamped as a child, which takes the most rights.
-		for _, right := range set.OwnershipRights(&policy.Ownership{ChildKinds: []schema.GroupKind{kind}}, kind) {
+		for _, right := range set.Ownership.Rights(&ownership.Policy{ChildKinds: []schema.GroupKind{kind}}, kind) {
 			switch right.Verb {
 			case "delete":
 			case "patch":
 				for _, verb := range []string{"get", "list", "watch", "patch", "update"} {
-					rights = append(rights, policy.Right{Resource: right.Resource, Verb: verb})
+					rights = append(rights, object.Right{Resource: right.Resource, Verb: verb})
 				}
 			default:
 				rights = append(rights, right)
 			}
 		}
 	}
-	slices.SortFunc(rights, func(a, b policy.Right) int {
+	return inOrder(rights)
+}
+
+// inOrder sorts rights, and drops repeats.
+func inOrder(rights []object.Right) []object.Right {
+	slices.SortFunc(rights, func(a, b object.Right) int {
 		return cmp.Or(cmp.Compare(a.Resource.Group, b.Resource.Group), cmp.Compare(a.Resource.Resource, b.Resource.Resource), cmp.Compare(a.Verb, b.Verb))
 	})
 	return slices.Compact(rights)
 }
 
 // asRules makes one rule for each resource of the sorted rights.
-func asRules(rights []policy.Right) []rbacv1.PolicyRule {
+func asRules(rights []object.Right) []rbacv1.PolicyRule {
 	var rules []rbacv1.PolicyRule
 	for i, right := range rights {
 		if i == 0 || right.Resource != rights[i-1].Resource {

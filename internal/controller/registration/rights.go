@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 )
 
 // recheckDenied is how long a denial is believed. A grant is believed until a write
@@ -16,9 +16,9 @@ const recheckDenied = time.Second
 // rights remembers what the API server says that Belay may do.
 type rights struct {
 	clock clock.PassiveClock
-	ask   func(context.Context, policy.Right) (bool, error)
+	ask   func(context.Context, object.Right) (bool, error)
 
-	answers map[policy.Right]answer
+	answers map[object.Right]answer
 }
 
 type answer struct {
@@ -38,7 +38,7 @@ func (r *rights) beginRun(refused bool) {
 
 func (r *rights) forget() { clear(r.answers) }
 
-func (r *rights) has(ctx context.Context, right policy.Right) (bool, error) {
+func (r *rights) has(ctx context.Context, right object.Right) (bool, error) {
 	if a, known := r.answers[right]; known {
 		return a.allowed, nil
 	}
@@ -47,7 +47,7 @@ func (r *rights) has(ctx context.Context, right policy.Right) (bool, error) {
 		return false, err
 	}
 	if r.answers == nil {
-		r.answers = map[policy.Right]answer{}
+		r.answers = map[object.Right]answer{}
 	}
 	r.answers[right] = answer{allowed, r.clock.Now()}
 	return allowed, nil

@@ -14,6 +14,7 @@ import (
 	"belay.dev/belay/internal/policykind"
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -33,7 +34,7 @@ type draft struct {
 	tracked  *tracked
 	// found and missing make Ready false, and problems make Degraded true.
 	found    findings
-	missing  []policy.Right
+	missing  []object.Right
 	problems []report.Problem
 	// waiting asks for the policy to be polled.
 	waiting bool
@@ -140,7 +141,7 @@ func (c *controller) inspect(ctx context.Context, r *run, d *draft) error {
 		}
 		d.found.addKind(kind, err)
 	}
-	d.found.addKind(policy.KindNamespace, r.view.Problem(policy.KindNamespace))
+	d.found.addKind(object.KindNamespace, r.view.Problem(object.KindNamespace))
 	// A policy in Audit mode may have a webhook too, which warns.
 	if d.found.addError(reasonNotRegistered, r.unregistered); p.Audit {
 		return nil
@@ -150,7 +151,7 @@ func (c *controller) inspect(ctx context.Context, r *run, d *draft) error {
 }
 
 // require notes those of the rights that Belay lacks.
-func (c *controller) require(ctx context.Context, d *draft, needed ...policy.Right) error {
+func (c *controller) require(ctx context.Context, d *draft, needed ...object.Right) error {
 	for _, right := range needed {
 		allowed, err := c.rights.has(ctx, right)
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"belay.dev/belay/internal/route"
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -20,13 +20,13 @@ var noon = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 func TestADenialIsAskedAgainSoonAndAGrantOnlyAfterARefusal(t *testing.T) {
 	g, clock := NewWithT(t), clocktesting.NewFakeClock(noon)
 	asked, allowed, outage := 0, false, errors.New("no answer")
-	r := rights{clock: clock, ask: func(context.Context, policy.Right) (bool, error) {
+	r := rights{clock: clock, ask: func(context.Context, object.Right) (bool, error) {
 		asked++
 		return allowed, outage
 	}}
 	run := func(refused bool) (bool, error) {
 		r.beginRun(refused)
-		return r.has(t.Context(), policy.Right{Verb: "patch"})
+		return r.has(t.Context(), object.Right{Verb: "patch"})
 	}
 	g.Expect(run(false)).Error().To(HaveOccurred())
 	outage = nil

@@ -12,6 +12,8 @@ import (
 
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -30,7 +32,7 @@ type unboundSearch struct {
 	last  time.Time
 	// due says that this run searches, and unclaimed has what it has read so far.
 	due       bool
-	unclaimed map[schema.GroupKind][]*policy.Object
+	unclaimed map[schema.GroupKind][]*object.Object
 }
 
 // unboundMemory is what is remembered of one generation of a policy while it binds nothing.
@@ -42,7 +44,7 @@ type unboundMemory struct {
 }
 
 func (s *unboundSearch) beginRun(r *run, now time.Time) {
-	s.due, s.unclaimed = false, map[schema.GroupKind][]*policy.Object{}
+	s.due, s.unclaimed = false, map[schema.GroupKind][]*object.Object{}
 	if wait := searchEvery - now.Sub(s.last); s.stale.Load() && wait > 0 {
 		r.comeBack(wait)
 	} else if s.stale.Swap(false) {
@@ -51,7 +53,7 @@ func (s *unboundSearch) beginRun(r *run, now time.Time) {
 }
 
 // bindsNothing says why a policy that is in force has bound no child, unless it simply has none.
-func (h ownershipHandler) bindsNothing(r *run, d *draft, p *policy.Ownership, counts *v1alpha1.ChildCounts) []report.Problem {
+func (h ownershipHandler) bindsNothing(r *run, d *draft, p *ownership.Policy, counts *v1alpha1.ChildCounts) []report.Problem {
 	memory := &d.tracked.unbound
 	if counts.Bound+counts.Scheduled+counts.Kept+counts.Orphaned+counts.Contested > 0 {
 		*memory = unboundMemory{}
@@ -88,8 +90,8 @@ func (m *unboundMemory) stillPending(counts *v1alpha1.ChildCounts, now time.Time
 }
 
 // findExcluded looks for an object that is no policy's child, and would be this one's if it allowed every owner.
-func (h ownershipHandler) findExcluded(r *run, p *policy.Ownership) string {
-	var candidates []*policy.Object
+func (h ownershipHandler) findExcluded(r *run, p *ownership.Policy) string {
+	var candidates []*object.Object
 	for _, kind := range p.ChildKinds {
 		candidates = append(candidates, h.unclaimed(r, kind)...)
 	}
@@ -100,14 +102,14 @@ func (h ownershipHandler) findExcluded(r *run, p *policy.Ownership) string {
 	owner.Selector, owner.NamespaceSelector = nil, &metav1.LabelSelector{}
 	lenient := policy.Compile(policy.Input{Kinds: r.view.Set.Kinds(), Namespace: h.Namespace, Ownership: []v1alpha1.OwnershipPolicy{{
 		ObjectMeta: metav1.ObjectMeta{Name: p.Name}, Spec: v1alpha1.OwnershipPolicySpec{Children: p.Spec.Children, Owner: owner},
-	}}}).Rehearsal()
-	claims := func(set *policy.Set, o *policy.Object) ([]policy.Claim, error) {
-		decision, err := set.Decide(o, r.view, policy.Circumstances{Now: h.clock.Now()})
+	}}}).Audited()
+	claims := func(set *policy.Set, o *object.Object) ([]ownership.Claim, error) {
+		decision, err := set.Ownership.Decide(o, r.view, ownership.Circumstances{Now: h.clock.Now()})
 		return decision.Claims, err
 	}
 	searched := 0
 	for _, o := range candidates {
-		if !slices.ContainsFunc(lenient.Marks(o), func(mark policy.Mark) bool { return mark.Kind == p.OwnerKind }) {
+		if !slices.ContainsFunc(lenient.Ownership.Marks(o), func(mark object.Mark) bool { return mark.Kind == p.OwnerKind }) {
 			continue
 		}
 		if searched++; searched > maxSearched {
@@ -118,7 +120,7 @@ func (h ownershipHandler) findExcluded(r *run, p *policy.Ownership) string {
 			continue
 		}
 		// The cleanup controller may just not have come to the object yet.
-		if actual, err := claims(r.view.Set.Rehearsal(), o); len(actual) == 0 && err == nil {
+		if actual, err := claims(r.view.Set.Audited(), o); len(actual) == 0 && err == nil {
 			return fmt.Sprintf("%s names the owner %s, which the policy doesn't allow, and no child is bound; "+
 				"check spec.owner.selector, and spec.owner.namespaceSelector, without which the owner must be in the child's namespace", o.Ref, possible[0].Owner)
 		}
@@ -127,13 +129,13 @@ func (h ownershipHandler) findExcluded(r *run, p *policy.Ownership) string {
 }
 
 // unclaimed lists the objects of a kind that may have a mark and are nobody's children. Their order keeps the message steady.
-func (h ownershipHandler) unclaimed(r *run, kind schema.GroupKind) []*policy.Object {
+func (h ownershipHandler) unclaimed(r *run, kind schema.GroupKind) []*object.Object {
 	found, read := h.unbound.unclaimed[kind]
 	if !read {
 		// A kind that can't be read is reported in the Ready condition.
-		found, _ = r.view.Select(kind, r.view.Set.Concerns)
-		found = slices.DeleteFunc(found, func(o *policy.Object) bool { return o.Terminating() || h.store.IsChild(o.Ref) })
-		slices.SortFunc(found, func(a, b *policy.Object) int {
+		found, _ = r.view.Select(kind, r.view.Set.Ownership.Concerns)
+		found = slices.DeleteFunc(found, func(o *object.Object) bool { return o.Terminating() || h.store.IsChild(o.Ref) })
+		slices.SortFunc(found, func(a, b *object.Object) int {
 			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 		})
 		h.unbound.unclaimed[kind] = found

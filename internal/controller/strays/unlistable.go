@@ -14,15 +14,17 @@ import (
 
 	"belay.dev/belay/internal/inventory"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 // A search of a kind that can't be listed makes at most one request in this time, on average.
 const perRequest = 100 * time.Millisecond
 
-// salvage takes Belay's finalizers off the deleted objects of kinds that can't be listed across the cluster.
+// reconcileUnlistable takes Belay's finalizers off the deleted objects of kinds that can't be listed across the cluster.
 // One object that can't be converted causes that, and Kubernetes still deletes all the others.
-func (c *controller) salvage(ctx context.Context, _ struct{}) (time.Duration, error) {
+func (c *controller) reconcileUnlistable(ctx context.Context, _ struct{}) (time.Duration, error) {
 	view := c.inv.Forecast(ctx)
 	if view.Set == nil {
 		return 0, nil
@@ -30,7 +32,7 @@ func (c *controller) salvage(ctx context.Context, _ struct{}) (time.Duration, er
 	var again time.Duration
 	var errs []error
 	for kind := range view.Set.Watched() {
-		if err := view.Problem(kind); err == nil || !view.Watches(kind) || apierrors.IsForbidden(err) || errors.Is(err, inventory.ErrSyncing) {
+		if !listFails(view, kind) {
 			continue
 		}
 		deleted, requests := c.findDeleted(ctx, view, kind)
@@ -48,14 +50,20 @@ func (c *controller) salvage(ctx context.Context, _ struct{}) (time.Duration, er
 	return again, nil
 }
 
+// listFails says that a kind's API answers a list with an error, for another reason than Belay's rights.
+func listFails(view *inventory.View, kind schema.GroupKind) bool {
+	err := view.Problem(kind)
+	return err != nil && view.Watches(kind) && !apierrors.IsForbidden(err) && !errors.Is(err, inventory.ErrSyncing)
+}
+
 // findDeleted lists a kind in each namespace. Where that fails too, it reads by name the objects that were known before.
-func (c *controller) findDeleted(ctx context.Context, view *inventory.View, kind schema.GroupKind) (deleted []*policy.Object, requests int) {
+func (c *controller) findDeleted(ctx context.Context, view *inventory.View, kind schema.GroupKind) (deleted []*object.Object, requests int) {
 	served, listed := view.Set.Kinds()[kind], map[string]bool{}
-	namespaces, _ := view.Select(policy.KindNamespace, func(*policy.Object) bool { return served.Namespaced })
+	namespaces, _ := view.Select(object.KindNamespace, func(*object.Object) bool { return served.Namespaced })
 	for _, ns := range namespaces {
 		_, err := c.inv.API().Each(ctx, served.Resource, ns.Name, metav1.ListOptions{}, func(m *metav1.ObjectMeta) {
 			if m.DeletionTimestamp != nil {
-				deleted = append(deleted, policy.NewObject(kind, m))
+				deleted = append(deleted, object.NewObject(kind, m))
 			}
 		})
 		listed[ns.Name], requests = err == nil, requests+1
@@ -75,14 +83,14 @@ func (c *controller) findDeleted(ctx context.Context, view *inventory.View, kind
 
 // withoutOverdue returns a deleted object without those of Belay's finalizers that have no more to wait for.
 // An owner keeps its own until the timeout, in case its kind can be listed again and its cascade can run.
-func withoutOverdue(set *policy.Set, o *policy.Object, now time.Time) *policy.Object {
+func withoutOverdue(set *policy.Set, o *object.Object, now time.Time) *object.Object {
 	overdue := func(owner schema.GroupKind, policies ...string) bool {
-		return now.Sub(o.Deleted) >= set.CascadeTimeout(owner, policies)
+		return now.Sub(o.Deleted) >= set.Ownership.Timeout(owner, policies)
 	}
 	if overdue(o.Kind) {
 		o = o.WithFinalizer(v1alpha1.FinalizerCascade, false)
 	}
-	if !slices.ContainsFunc(set.AsChild(o.Kind), func(p *policy.Ownership) bool {
+	if !slices.ContainsFunc(set.Ownership.AsChild(o.Kind), func(p *ownership.Policy) bool {
 		return p.Spec.ChildFinalizer == v1alpha1.ChildFinalizerHold && !overdue(p.OwnerKind, p.Name)
 	}) {
 		o = o.WithFinalizer(v1alpha1.FinalizerChild, false)

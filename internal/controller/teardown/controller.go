@@ -1,5 +1,5 @@
-// Package teardown is the teardown controller. It releases a terminating
-// namespace once a live list finds no dependent left in it, or its time is up.
+// Package teardown is the teardown controller. It follows the hold of each terminating namespace, and
+// releases the namespace once a live list finds no dependent left, or its time is up. It deletes nothing.
 //
 // One loop serves all namespaces, so that many deleted together share their lists.
 package teardown
@@ -27,6 +27,7 @@ import (
 	"belay.dev/belay/internal/report"
 	"belay.dev/belay/internal/write"
 	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -49,8 +50,9 @@ type controller struct {
 // Setup adds the controller to a manager.
 func Setup(mgr manager.Manager, inv *inventory.Inventory, writer *write.Writer, status *report.StatusStore, events report.Events) error {
 	c := &controller{inv: inv, writer: writer, status: status, clock: clock.RealClock{}, events: events, holds: map[types.UID]*hold{}}
-	inv.Listen(inventory.Listener{Reset: c.poke, Changed: func(old, now *policy.Object, _ []policy.Mark) {
-		if o := cmp.Or(now, old); o.Kind == policy.KindNamespace && needsLook(o) {
+	inv.Listen(inventory.Listener{Reset: c.poke, Changed: func(old, now *object.Object, _ []object.Mark) {
+		o := cmp.Or(now, old)
+		if o.Kind == object.KindNamespace && needsLook(o) {
 			c.poke()
 		}
 	}})
@@ -59,7 +61,7 @@ func Setup(mgr manager.Manager, inv *inventory.Inventory, writer *write.Writer, 
 
 func (c *controller) poke() { c.passes.Add(struct{}{}) }
 
-func needsLook(ns *policy.Object) bool {
+func needsLook(ns *object.Object) bool {
 	return ns.Terminating() || ns.Labels[v1alpha1.LabelTeardown] != ""
 }
 
@@ -69,7 +71,7 @@ func (c *controller) pass(ctx context.Context, _ struct{}) (time.Duration, error
 	if view.Set == nil {
 		return 0, nil
 	}
-	namespaces, err := view.Select(policy.KindNamespace, needsLook)
+	namespaces, err := view.Select(object.KindNamespace, needsLook)
 	if err != nil {
 		return 0, err
 	}
@@ -79,8 +81,7 @@ func (c *controller) pass(ctx context.Context, _ struct{}) (time.Duration, error
 	for i, h := range due {
 		requests[i] = h.request(c.clock.Now())
 	}
-	surveys, kinds, err := c.inv.Survey(ctx, requests, c.clock.Now())
-	live := view.LiveTeardowns()
+	surveys, kinds, err := c.inv.Survey(ctx, requests)
 	errs := []error{err}
 	var mu sync.Mutex
 	var workers errgroup.Group
@@ -99,12 +100,12 @@ func (c *controller) pass(ctx context.Context, _ struct{}) (time.Duration, error
 			if err != nil {
 				return c.actBlind(ctx, view, h, err)
 			}
-			return c.act(ctx, view, live, h, surveys[i], kinds, requests[i].Only == nil)
+			return c.act(ctx, view, h, requests[i].Only, surveys[i], kinds)
 		})
 	}
 	for _, ns := range mislabelled {
 		// Left there, the label would lift the hold of a deletion that has not begun.
-		spawn(func() error { return c.label(ctx, view, ns, "") })
+		spawn(func() error { return c.unlabel(ctx, view, ns) })
 	}
 	_ = workers.Wait()
 	c.publish()
@@ -116,14 +117,14 @@ func (c *controller) pass(ctx context.Context, _ struct{}) (time.Duration, error
 }
 
 // track keeps a hold for each terminating namespace that a policy selects, and returns those that are due.
-func (c *controller) track(set *policy.Set, namespaces []*policy.Object, now time.Time) (due []*hold, mislabelled []*policy.Object) {
-	audited, current := set.Rehearsal(), map[types.UID]*hold{}
+func (c *controller) track(set *policy.Set, namespaces []*object.Object, now time.Time) (due []*hold, mislabelled []*object.Object) {
+	audited, current := set.Audited(), map[types.UID]*hold{}
 	for _, ns := range namespaces {
 		if !ns.Terminating() {
 			mislabelled = append(mislabelled, ns)
 			continue
 		}
-		all := audited.Teardown(ns)
+		all := audited.Teardown.ForNamespace(ns)
 		if !all.Holding() {
 			continue
 		}
@@ -132,10 +133,10 @@ func (c *controller) track(set *policy.Set, namespaces []*policy.Object, now tim
 			// A deletionTimestamp is rounded down to the second.
 			h = &hold{}
 			h.due = slices.MinFunc([]time.Time{now, ns.Deleted.Add(time.Second)}, time.Time.Compare).Add(firstLook)
-		} else if !inventory.SamePolicies(h.all.Policies, all.Policies) && !h.surveyed.IsZero() {
+		} else if !h.all.SamePolicies(all) && !h.surveyed.IsZero() {
 			h.due, h.only, h.over = now, nil, nil
 		}
-		h.enforced, h.all, current[ns.UID] = set.Teardown(ns), all, h
+		h.enforced, h.all, current[ns.UID] = set.Teardown.ForNamespace(ns), all, h
 		if h.woken.Swap(false) {
 			h.due = slices.MinFunc([]time.Time{h.due, h.looked.Add(shortestPause)}, time.Time.Compare)
 		}
@@ -178,7 +179,7 @@ func (c *controller) publish() {
 				Dependents: int32(len(wait.Dependents)), Awaiting: wait.String(),
 			})
 		}
-		if h.held && len(h.waits) > 0 {
+		if h.held && h.over == nil {
 			count, oldest = count+1, cmp.Or(oldest, ns.Deleted.Unix())
 		}
 	}

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/teardown"
 )
 
 const (
@@ -26,7 +27,7 @@ type schedule struct {
 	looked, surveyed time.Time
 	pause            time.Duration
 	// only has the kinds to list next. With none, the next survey is complete.
-	only policy.Kinds
+	only object.Kinds
 	// groups says that an API group didn't answer, so the next look asks discovery again.
 	groups bool
 	// awaited is what the last look found, and stale says that this has changed since the last complete survey.
@@ -35,10 +36,12 @@ type schedule struct {
 }
 
 // await arranges the next look into a namespace that is still waiting, no later than any of the deadlines.
-func (s *schedule) await(wait policy.Wait, kinds policy.Kinds, deadlines []time.Time, now time.Time) {
-	s.only, s.groups = policy.Kinds{}, false
+func (s *schedule) await(wait teardown.Wait, kinds object.Kinds, deadlines []time.Time, now time.Time) {
+	s.only, s.groups = object.Kinds{}, false
 	for _, dependent := range wait.Dependents {
-		s.only[dependent.Object.Kind] = kinds[dependent.Object.Kind]
+		if served, ok := kinds[dependent.Object.Kind]; ok && !dependent.Outside {
+			s.only[dependent.Object.Kind] = served
+		}
 	}
 	for _, blind := range wait.Blind {
 		if served, ok := kinds[blind.Kind]; ok {
@@ -65,7 +68,7 @@ func (s *schedule) backOff(now time.Time) {
 }
 
 // kinds returns those that a look at this time lists, or nil for a complete survey.
-func (s *schedule) kinds(now time.Time) policy.Kinds {
+func (s *schedule) kinds(now time.Time) object.Kinds {
 	if s.stale && now.Sub(s.surveyed) >= completeEvery {
 		return nil
 	}

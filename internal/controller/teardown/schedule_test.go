@@ -7,26 +7,27 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/teardown"
 )
 
 var (
 	epoch   = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 	widgets = schema.GroupKind{Group: "example.com", Kind: "Widget"}
-	served  = policy.Kinds{widgets: {}}
+	served  = object.Kinds{widgets: {}}
 )
 
-func waitingFor(n int) (wait policy.Wait) {
+func waitingFor(n int) (wait teardown.Wait) {
 	for range n {
-		wait.Dependents = append(wait.Dependents, policy.Dependent{Object: &policy.Object{Ref: policy.Ref{Kind: widgets}}})
+		wait.Dependents = append(wait.Dependents, teardown.Dependent{Object: &object.Object{Ref: object.Ref{Kind: widgets}}})
 	}
 	return wait
 }
 
 func TestANamespaceAtRestIsLookedIntoRarelyAndNeverInFull(t *testing.T) {
 	beside := waitingFor(1)
-	beside.Blind = []policy.BlindSpot{{Kind: schema.GroupKind{Group: "dead.example.com"}}}
-	for _, wait := range []policy.Wait{waitingFor(1), beside} {
+	beside.Blind = []teardown.BlindSpot{{Kind: schema.GroupKind{Group: "dead.example.com"}}}
+	for _, wait := range []teardown.Wait{waitingFor(1), beside} {
 		g, s, looks := NewWithT(t), schedule{surveyed: epoch}, 0
 		for now := epoch; now.Before(epoch.Add(time.Hour)); now, looks = s.due, looks+1 {
 			s.await(wait, served, nil, now)

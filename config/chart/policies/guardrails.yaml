@@ -1,0 +1,161 @@
+# Deletions finish, and what is in use or labelled stays, with no policy of your own.
+# The chart installs these policies in Audit mode, and the whole file with guardrails.mode=Enforce.
+#
+# The ClusterRole lets Belay impersonate anyone, which is as much as cluster-admin. Only guardrails-helm
+# needs it: Belay deletes a release's finalized objects ahead of Helm, as the user who runs Helm.
+# See docs/guardrails.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: belay-policy-guardrails
+  labels:
+    app.kubernetes.io/name: belay
+    belay.dev/aggregate-to-belay: "true"
+rules:
+  - apiGroups: [""]
+    resources: [groups, serviceaccounts, users]
+    verbs: [impersonate]
+  # A user's UID and extra information. RBAC has no other way to name every key of the latter.
+  - apiGroups: [authentication.k8s.io]
+    resources: ["*"]
+    verbs: [impersonate]
+  # Helm's records.
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch]
+---
+# An operator stays while objects carry its finalizer, and a CRD while it has objects.
+apiVersion: belay.dev/v1alpha1
+kind: ProtectionPolicy
+metadata:
+  name: guardrails-operators
+spec:
+  mode: Enforce
+  timeout: 10m
+  operators: {}
+  objects:
+    - {group: apiextensions.k8s.io, kind: CustomResourceDefinition, onlyIfUsed: true}
+---
+# A terminating namespace keeps what its finalized objects need until they have gone.
+apiVersion: belay.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: guardrails-namespaces
+spec:
+  mode: Enforce
+  timeout: 10m
+  holdNeeded: true
+  # This covers every kind, so with Fail not even a Pod would go while Belay is down.
+  failurePolicy: Ignore
+---
+# So does a Helm release that is being uninstalled.
+apiVersion: belay.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: guardrails-helm
+spec:
+  mode: Enforce
+  scope: HelmRelease
+  timeout: 10m
+  holdNeeded: true
+---
+# An object that is labelled belay.dev/protect=true stays, as does anything that would take it along.
+apiVersion: belay.dev/v1alpha1
+kind: ProtectionPolicy
+metadata:
+  name: guardrails-labelled
+spec:
+  mode: Enforce
+  objects:
+    - {group: "*", kind: "*", selector: {matchLabels: {belay.dev/protect: "true"}}}
+    # Belay learns of another kind a moment after its first object is labelled. These it knows from the start.
+    - {group: "", kind: Namespace, selector: {matchLabels: {belay.dev/protect: "true"}}}
+    - {group: "", kind: PersistentVolume, selector: {matchLabels: {belay.dev/protect: "true"}}}
+    - {group: "", kind: PersistentVolumeClaim, selector: {matchLabels: {belay.dev/protect: "true"}}}
+    - {group: "", kind: Secret, selector: {matchLabels: {belay.dev/protect: "true"}}}
+    - {group: "", kind: ConfigMap, selector: {matchLabels: {belay.dev/protect: "true"}}}
+    - {group: "", kind: Service, selector: {matchLabels: {belay.dev/protect: "true"}}}
+    - {group: apps, kind: Deployment, selector: {matchLabels: {belay.dev/protect: "true"}}}
+    - {group: apps, kind: StatefulSet, selector: {matchLabels: {belay.dev/protect: "true"}}}
+    - {group: apps, kind: DaemonSet, selector: {matchLabels: {belay.dev/protect: "true"}}}
+    - {group: batch, kind: CronJob, selector: {matchLabels: {belay.dev/protect: "true"}}}
+    - {group: apiextensions.k8s.io, kind: CustomResourceDefinition, selector: {matchLabels: {belay.dev/protect: "true"}}}
+---
+# The API server applies this by itself, so a labelled object's own delete is refused while Belay is down too.
+# It refuses only while the ProtectionPolicy that its binding names exists, and is not in Audit mode.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: belay-guardrails-labelled
+spec:
+  paramKind: {apiVersion: belay.dev/v1alpha1, kind: ProtectionPolicy}
+  # With Fail, removing Belay's CRDs would leave every labelled object impossible to change or delete.
+  failurePolicy: Ignore
+  matchConstraints:
+    objectSelector:
+      matchLabels: {belay.dev/protect: "true"}
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*", "*/status", "*/finalize", "*/approval"], operations: [UPDATE, DELETE]}
+    # Kubernetes copies labels onto the first three, and has to delete them as it sees fit.
+    excludeResourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], resources: [endpoints], operations: ["*"]}
+      - {apiGroups: [discovery.k8s.io], apiVersions: ["*"], resources: [endpointslices], operations: ["*"]}
+      - {apiGroups: [apps], apiVersions: ["*"], resources: [controllerrevisions], operations: ["*"]}
+      - {apiGroups: ["", events.k8s.io], apiVersions: ["*"], resources: [events], operations: ["*"]}
+      - {apiGroups: [belay.dev], apiVersions: ["*"], resources: ["*"], operations: ["*"]}
+      - {apiGroups: [admissionregistration.k8s.io], apiVersions: ["*"], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], operations: ["*"]}
+  matchConditions:
+    - name: enforced
+      expression: params.spec.?mode.orValue("Enforce") == "Enforce" && !has(params.metadata.deletionTimestamp)
+    - name: protected
+      expression: >-
+        oldObject.metadata.?labels[?"belay.dev/protect"].orValue("") == "true" && !has(oldObject.metadata.deletionTimestamp)
+  variables:
+    - name: wasLifted
+      expression: oldObject.metadata.?labels[?"belay.dev/allow-delete"].orValue("") == "true"
+    - name: lifts
+      expression: >-
+        object.metadata.?labels[?"belay.dev/protect"].orValue("") != "true" ||
+        (!variables.wasLifted && object.metadata.?labels[?"belay.dev/allow-delete"].orValue("") == "true")
+    - name: inTerminatingNamespace
+      expression: namespaceObject != null && has(namespaceObject.metadata.deletionTimestamp)
+    # Only Belay can tell whether the delete of an owner was overridden. Until it is asked about this kind, the collector is refused, and tries again.
+    - name: leftToBelay
+      expression: >-
+        request.userInfo.username in ["system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"] &&
+        (params.spec.?objects.orValue([]) + params.?status.?registeredKinds.orValue([]))
+        .exists(known, known.?group.orValue("") == request.kind.group && known.kind == request.kind.kind)
+    - name: inRollout
+      expression: >-
+        request.kind.kind in ["Pod", "ReplicaSet"] &&
+        request.userInfo.username.matches("^system:(node:.*|kube-scheduler|kube-controller-manager|serviceaccount:kube-system:(pod-garbage-collector|[a-z-]*-controller))$")
+    - name: diskIsGone
+      expression: >-
+        request.kind.kind == "PersistentVolume" && oldObject.?status.?phase.orValue("") == "Released" &&
+        oldObject.?spec.?persistentVolumeReclaimPolicy.orValue("") == "Delete"
+  validations:
+    - expression: >-
+        request.operation != "DELETE" || variables.wasLifted ||
+        variables.inTerminatingNamespace || variables.leftToBelay || variables.inRollout || variables.diskIsGone
+      reason: Forbidden
+      message: it is protected by its label belay.dev/protect; to delete it all the same, someone who may override that has to label it belay.dev/allow-delete=true
+    - expression: >-
+        request.operation != "UPDATE" || !variables.lifts ||
+        authorizer.group(request.resource.group).resource(request.resource.resource)
+        .namespace(request.?namespace.orValue("")).name(oldObject.metadata.name).check("delete").allowed()
+      reason: Forbidden
+      message: setting belay.dev/allow-delete or removing belay.dev/protect takes the right to delete the object
+    - expression: >-
+        request.operation != "UPDATE" || request.kind.kind != "PersistentVolume" || variables.wasLifted || variables.lifts || variables.diskIsGone ||
+        oldObject.?status.?phase.orValue("") != "Released" || object.?spec.?persistentVolumeReclaimPolicy.orValue("") == "Retain"
+      reason: Forbidden
+      message: it is protected by its label belay.dev/protect, and that reclaim policy would destroy its disk
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: belay-guardrails-labelled
+spec:
+  policyName: belay-guardrails-labelled
+  paramRef: {name: guardrails-labelled, parameterNotFoundAction: Allow}
+  validationActions: [Deny]

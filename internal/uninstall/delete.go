@@ -1,0 +1,145 @@
+package uninstall
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"belay.dev/belay/internal/helm"
+	"belay.dev/belay/internal/inventory"
+	"belay.dev/belay/internal/waiting"
+	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/teardown"
+)
+
+// Delete is a request to delete an object that Helm has installed.
+type Delete struct {
+	Object      *object.Object
+	User        User
+	Propagation metav1.DeletionPropagation
+	// Again says that the request has just been through another call, which may have failed. It is not held a second time.
+	Again bool
+	// CallTimeout is how long the API server waits for the answer.
+	CallTimeout time.Duration
+}
+
+// Delete lets a delete pass at once, unless it is part of an uninstall that was refused or has to wait.
+func (g *Gate) Delete(ctx context.Context, view *inventory.View, request Delete) (Answer, error) {
+	record, found, err := g.recordFor(ctx, view, request)
+	if !found {
+		return Answer{}, err
+	}
+	n, waits := g.waitingNote(record)
+	if n.refuses(request.User.Username, time.Now()) {
+		return refusalOf(record, n), nil
+	}
+	if !waits || !slices.Contains(n.Users, request.User.Username) {
+		return Answer{}, nil
+	}
+	a := &attempt{Delete: request, tracker: g.track(record, n)}
+	outcome := g.Room.Wait(ctx, waiting.Request{
+		User: request.User.Username, Since: n.Since, Deadline: n.Deadline, Standing: request.Again, CallTimeout: request.CallTimeout,
+	}, a.over)
+	if outcome.RetryAfter > 0 {
+		return Answer{Refusal: a.tracker.explainWait(a.verdict.Wait), RetryAfter: outcome.RetryAfter}, nil
+	}
+	if request.Again {
+		return Answer{}, nil
+	}
+	return Answer{Warnings: a.tracker.conclude(a.verdict, outcome.TimedOut || a.verdict.TimedOut)}, nil
+}
+
+// recordFor is latestRecord, shared by the burst of deletes that follows one which has found its user uninstalling.
+func (g *Gate) recordFor(ctx context.Context, view *inventory.View, request Delete) (helm.Record, bool, error) {
+	const burst = 500 * time.Millisecond
+	type uninstaller struct {
+		release helm.Name
+		user    string
+	}
+	release, _ := helm.ReleaseOf(request.Object)
+	key := uninstaller{release, request.User.Username}
+	if record, ok := g.recent.Get(key); ok {
+		return record.(helm.Record), true, nil
+	}
+	record, found, err := g.latestRecord(ctx, view, request.Object)
+	if !found {
+		return record, false, err
+	}
+	if n, waits := g.waitingNote(record); waits && slices.Contains(n.Users, key.user) && len(n.Refused) == 0 {
+		g.recent.Set(key, record, burst)
+	}
+	return record, true, nil
+}
+
+// latestRecord finds the newest record of an object's release, if it has a note.
+func (g *Gate) latestRecord(ctx context.Context, view *inventory.View, o *object.Object) (helm.Record, bool, error) {
+	release, _ := helm.ReleaseOf(o)
+	namespaces, err := helm.StorageNamespaces(ctx, g.Inventory.API(), view.Set.Kinds(), o)
+	if err != nil {
+		return helm.Record{}, false, err
+	}
+	for _, namespace := range namespaces {
+		history, err := helm.ReadHistory(ctx, g.Inventory.API(), namespace, release.Name)
+		if err != nil {
+			return helm.Record{}, false, err
+		}
+		latest, stored := history.Latest()
+		if !stored {
+			continue
+		}
+		if n, signed := g.noteOn(latest); signed && n.Namespace == release.Namespace {
+			return latest, true, nil
+		}
+	}
+	return helm.Record{}, false, nil
+}
+
+// attempt is one of Helm's requests, while it waits.
+type attempt struct {
+	Delete
+	tracker *tracker
+	// verdict is what over has last found.
+	verdict teardown.Verdict
+}
+
+// over says whether the delete may pass. If not, it makes the deletes that are due.
+func (a *attempt) over(ctx context.Context) bool {
+	state, err := a.tracker.look(ctx)
+	if err != nil {
+		logr.FromContextOrDiscard(a.tracker.gate.ctx).V(1).Info("A Helm uninstall waits for a read", "record", a.tracker.record.String(), "error", err.Error())
+		calledOff, _ := a.calledOff(ctx)
+		return calledOff
+	}
+	if !state.deletes[a.Object.Ref] {
+		return true
+	}
+	a.verdict = a.tracker.governing(state).Judge(state.plan, a.Object, time.Now())
+	if a.verdict.Release {
+		return true
+	}
+	// This read also confirms, just before any delete, that the uninstall is still going on.
+	if calledOff, err := a.calledOff(ctx); calledOff || err != nil {
+		return calledOff
+	}
+	a.tracker.remember(a.verdict.Wait)
+	refusedAny := a.tracker.deleteAhead(ctx, a.verdict, a.User, a.Propagation)
+	// A delete that is refused leaves less to wait for, and a request without a seat is asked only once.
+	return refusedAny && a.over(ctx)
+}
+
+// calledOff says that the record has gone or was released by hand. Either ends the wait.
+func (a *attempt) calledOff(ctx context.Context) (bool, error) {
+	was := a.tracker.record
+	live, err := a.tracker.gate.Inventory.API().Get(ctx, helm.StorageResource(was.Kind), was.Ref)
+	if live == nil {
+		return err == nil, err
+	}
+	record, ok := helm.RecordOf(live)
+	if !ok || record.UID != was.UID {
+		return true, nil
+	}
+	return record.Status != helm.Uninstalling || released(record), nil
+}
