@@ -41,7 +41,8 @@ func TestAnOwnershipPolicyInAuditReportsAndWritesNothing(t *testing.T) {
 }
 
 func TestATeardownPolicyInAuditReportsAndHoldsNothing(t *testing.T) {
-	e := harness.Shared(t)
+	// Another test's ProtectionPolicy with dependents would cover this namespace too, and release it.
+	e := harness.Exclusive(t)
 	policy := e.Teardown()
 	policy.Spec.Mode = v1alpha1.ModeAudit
 	e.Apply(policy)
@@ -54,7 +55,7 @@ func TestATeardownPolicyInAuditReportsAndHoldsNothing(t *testing.T) {
 
 	e.Delete(ns)
 	e.Gone(role)
-	e.Eventually(e.Events(ns, "WouldHold")).Should(ContainElement(HaveField("Note", ContainSubstring(dependent.GetName()))))
+	e.Eventually(e.Events(ns, "WouldHold")).Should(ContainElement(HaveField("Note", ContainSubstring(slowFinalizer))))
 	e.Eventually(status).Should(HaveField("Held", ConsistOf(HaveField("Name", ns.Name))))
 	e.Expect(e.Live(ns)()).To(HaveField("Labels", ns.Labels))
 

@@ -41,7 +41,7 @@ func logPeakMemory(e *harness.Env, replica *service.Replica) {
 }
 
 func TestBadInputIsRefusedWithinTheChartsMemoryLimit(t *testing.T) {
-	e := harness.Own(t, harness.Options{PlainBuild: true, Stopped: true})
+	e := harness.Own(t, harness.Options{Stopped: true})
 	replica := e.Service.Replicas[0]
 	startCapped(e, replica)
 	policy := e.Ownership(harness.Widgets, harness.Secrets)

@@ -99,7 +99,7 @@ func TestPuttingAnOwnerBackWithinTheDelayUndoesItsDeletion(t *testing.T) {
 	e.Expect(e.CLI("tree", e.Mark(children[0])).Output()).To(MatchRegexp(`goes by \d{4}-`))
 	e.Stays(children...)
 
-	e.Edit(policy, func() { policy.Spec.Delay = seconds(15) })
+	e.Edit(policy, func() { policy.Spec.Delay = seconds(1) })
 	e.Gone(children...)
 }
 
@@ -114,7 +114,7 @@ func TestACascadePastItsLimitWaitsForApproval(t *testing.T) {
 	e.Delete(source)
 	token := pausedCascade(e, policy, 4)
 	e.Eventually(e.Events(policy, "CascadePaused")).ShouldNot(BeEmpty())
-	e.Expect(e.CLI("why", e.Mark(source)).Output()).To(MatchRegexp(`kubectl annotate ownershippolicy/%s .*%s`, policy.Name, token))
+	e.Expect(e.CLI("why", e.Mark(source)).Output()).To(MatchRegexp(`kubectl annotate ownershippolicies.belay.dev/%s .*%s`, policy.Name, token))
 	e.Stays(children...)
 
 	approvePrunes(e, policy, token)
@@ -129,7 +129,7 @@ func TestACascadePastItsLimitWaitsForApproval(t *testing.T) {
 func TestSmallOwnersThatGoWithTheirNamespacePauseTogetherUntilTheTimeout(t *testing.T) {
 	e := harness.Shared(t)
 	policy := e.Ownership(harness.ConfigMaps, harness.Secrets)
-	policy.Spec.CascadeLimit, policy.Spec.Timeout = new(int32(3)), seconds(15)
+	policy.Spec.CascadeLimit = new(int32(3))
 	e.Apply(policy)
 	home, away := e.Namespace(), e.Namespace()
 	var children []client.Object
@@ -142,6 +142,7 @@ func TestSmallOwnersThatGoWithTheirNamespacePauseTogetherUntilTheTimeout(t *test
 
 	e.Delete(home)
 	pausedCascade(e, policy, 5)
+	e.Edit(policy, func() { policy.Spec.Timeout = seconds(1) })
 	e.Gone(home)
 	e.Eventually(e.Counts(policy)).Should(Equal(v1alpha1.ChildCounts{Orphaned: 5}))
 	e.Stays(children...)

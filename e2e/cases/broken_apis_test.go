@@ -34,11 +34,17 @@ func unconvertibleKind(e *harness.Env) (kind cluster.CustomKind, breakConversion
 	}
 }
 
-func TestOneUnconvertibleObjectHarmsNothingElse(t *testing.T) {
+// Both scenarios leave an API broken, so they have a plane of their own, and take turns on it.
+func TestABrokenAPIHarmsNothingElse(t *testing.T) {
 	e := harness.Own(t, harness.Options{})
+	t.Run("one unconvertible object", func(t *testing.T) { oneUnconvertibleObjectHarmsNothingElse(e.Within(t)) })
+	t.Run("an aggregated API that repeats held objects or answers 404", func(t *testing.T) { anAggregatedAPIHoldsNothing(e.Within(t)) })
+}
+
+func oneUnconvertibleObjectHarmsNothingElse(e *harness.Env) {
 	kind, breakConversion := unconvertibleKind(e)
 	policy := e.Ownership(harness.ConfigMaps, kind.PolicyKind())
-	policy.Spec.Timeout = seconds(10)
+	policy.Spec.Timeout = seconds(3)
 	e.Apply(policy, e.Teardown())
 	owner := harness.ConfigMap(e.Namespace().Name, "owner")
 	old := harness.Marked(kind.New(e.Namespace().Name, "old"), e.Mark(owner))
@@ -62,8 +68,7 @@ func TestOneUnconvertibleObjectHarmsNothingElse(t *testing.T) {
 }
 
 // OpenShift serves RoleBindings again under a group of its own.
-func TestAnAggregatedAPIThatRepeatsHeldObjectsOrAnswers404HoldsNothing(t *testing.T) {
-	e := harness.Own(t, harness.Options{})
+func anAggregatedAPIHoldsNothing(e *harness.Env) {
 	const group = "authorization.example.com"
 	server := e.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -84,7 +89,7 @@ func TestAnAggregatedAPIThatRepeatsHeldObjectsOrAnswers404HoldsNothing(t *testin
 		}
 	}))
 	_, port, _ := strings.Cut(server.Address(), ":")
-	e.Create(decodeManifest(t, fmt.Sprintf(`
+	e.Create(decodeManifest(e.T, fmt.Sprintf(`
 apiVersion: v1
 kind: Service
 metadata: {name: aliases, namespace: default}

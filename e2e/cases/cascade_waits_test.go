@@ -78,7 +78,7 @@ func TestARefusedWriteShowsInThePolicysStatus(t *testing.T) {
 func TestNewChildrenDontRestartACascadesClock(t *testing.T) {
 	e := harness.Shared(t)
 	policy := e.Ownership(harness.Widgets, harness.Secrets)
-	policy.Spec.Timeout = seconds(15)
+	policy.Spec.Timeout = seconds(8)
 	e.Apply(policy)
 	owner, _ := boundPair(e)
 	replacement := func(n int) client.Object {
@@ -101,7 +101,7 @@ func TestNewChildrenDontRestartACascadesClock(t *testing.T) {
 func TestAChildThatCantBeUpdatedKeepsItsOwnerOnlyUntilTheTimeout(t *testing.T) {
 	e := harness.Shared(t)
 	policy := e.Ownership(harness.Widgets, harness.Secrets)
-	policy.Spec.Timeout = seconds(10)
+	policy.Spec.Timeout = seconds(3)
 	e.Apply(policy)
 	owner, child := boundPair(e)
 	webhook := e.BreakUpdates("secrets", child)

@@ -47,7 +47,8 @@ func TestAtRestBelayWritesNothingEvenAfterARestart(t *testing.T) {
 	defer e.Proxy.Observe(func(r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
-		if r.Method != http.MethodGet {
+		// Belay reviews its own rights now and then, which is a POST that stores nothing.
+		if r.Method != http.MethodGet && r.URL.Path != "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews" {
 			writes = append(writes, r.Method+" "+r.URL.Path)
 		}
 	})()

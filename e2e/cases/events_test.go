@@ -70,7 +70,8 @@ func TestAHoldAndItsReleaseRecordOneEventEachAndShowInThePolicy(t *testing.T) {
 	e.RemoveFinalizer(dependent, slowFinalizer)
 	e.Gone(ns)
 	e.Eventually(held).Should(BeEmpty())
-	e.Expect(onlyEvent(e, ns, "Held").Note).To(And(ContainSubstring(dependent.GetName()), ContainSubstring(slowFinalizer)))
+	e.Expect(onlyEvent(e, ns, "Held").Note).To(And(ContainSubstring("Database, finalizer "+slowFinalizer), Not(ContainSubstring(dependent.GetName()))),
+		"the event is in the namespace default, whose readers may not see the dependent")
 	e.Expect(onlyEvent(e, ns, "Released").Type).To(Equal(corev1.EventTypeNormal))
 }
 
@@ -85,7 +86,7 @@ func TestAHoldThatTimesOutRecordsOneWarning(t *testing.T) {
 	e.Gone(role)
 	event := onlyEvent(e, ns, "HoldTimeout")
 	e.Expect(event.Type).To(Equal(corev1.EventTypeWarning))
-	e.Expect(event.Note).To(ContainSubstring(dependent.GetName()))
+	e.Expect(event.Note).To(ContainSubstring(slowFinalizer))
 	e.Expect(e.Live(dependent)()).To(harness.HaveFinalizer(slowFinalizer))
 	e.RemoveFinalizer(dependent, slowFinalizer)
 }

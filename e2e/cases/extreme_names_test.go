@@ -40,7 +40,7 @@ func TestLongOddAndGeneratedNamesWork(t *testing.T) {
 	e.Eventually(e.Events(owner, "Cascaded")).ShouldNot(BeEmpty())
 }
 
-// Other tests' policies come and go faster than a busy machine confirms this many owners.
+// The other policy changes faster than Belay can read this many owners.
 func TestAChildOfFiveHundredOwnersGoesWithTheLast(t *testing.T) {
 	e := harness.Exclusive(t)
 	e.Apply(e.Ownership(harness.Widgets, harness.Secrets))
@@ -62,7 +62,9 @@ func TestAChildOfFiveHundredOwnersGoesWithTheLast(t *testing.T) {
 		e.Eventually(e.Live(owner)).Should(harness.HaveFinalizer(v1alpha1.FinalizerCascade))
 	}
 
-	// Most go while Belay is down: under the race detector, hundreds of rewrites of such a child would take minutes.
+	keepEditingAnotherPolicy(e)
+
+	// Most go while Belay is down, so that one decision has to read them all.
 	e.Must(e.Belay.Kill(e.Ctx))
 	for _, owner := range owners[20:] {
 		e.Delete(owner)

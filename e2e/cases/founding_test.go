@@ -17,7 +17,11 @@ func TestFounding(t *testing.T) {
 	for _, scenario := range founding.Scenarios {
 		for name, withBelay := range map[string]bool{"WithoutBelay": false, "WithBelay": true} {
 			t.Run(scenario.Letter+"-"+scenario.Name+"/"+name, func(t *testing.T) {
-				e := harness.Shared(t)
+				share := harness.Shared
+				if scenario.LocalDisks {
+					share = harness.SharedLocal
+				}
+				e := share(t)
 				story := &loggedStory{t: t}
 				e.Must(scenario.Play(e.Ctx, founding.Run{Cluster: e.Cluster, WithBelay: withBelay, Suffix: rand.String(6), Narrator: story}))
 				e.Expect(story.sawFault).To(Equal(!withBelay))

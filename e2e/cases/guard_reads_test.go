@@ -44,7 +44,7 @@ func TestTheGuardCoversWhatAnExpressionReads(t *testing.T) {
 	policy.Spec.Children.Match = `!has(child.metadata.annotations.manual)`
 	policy.Spec.KeepWhile = `child.metadata.labels.plan == owner.metadata.labels.plan && !has(namespaceObject.metadata.labels.closed)`
 	policy.Spec.KeepIf = `'retain' in child.metadata.annotations || related != null && has(related.metadata.labels.frozen)`
-	policy.Spec.Related = &v1alpha1.Related{Kind: harness.ConfigMaps, Name: v1alpha1.Source{Value: "settings"}}
+	policy.Spec.Related = &v1alpha1.Related{Kind: harness.ConfigMaps, Name: &v1alpha1.Source{Value: "settings"}}
 	e.Apply(policy)
 	ns := e.Namespace()
 	owner, childless := harness.Labelled(cluster.Widget.New(ns.Name, "owner"), "plan", "gold"), harness.Labelled(cluster.Widget.New(ns.Name, "childless"), "plan", "gold")

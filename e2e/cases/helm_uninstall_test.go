@@ -1,13 +1,10 @@
 package cases
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,22 +27,45 @@ type installed struct {
 	done     chan struct{}
 }
 
+// newRelease names a release in a new namespace. Its user is the test's own, since one user's requests get only a few seats.
+func newRelease(e *harness.Env, program programs.Program) helm.Release {
+	return helm.Release{Cluster: e.Cluster, Program: program, Namespace: e.Namespace().Name, Name: "db", Admin: e.ID}
+}
+
 // installOperator installs an operator for a kind in a new namespace, with more manifests.
 func installOperator(e *harness.Env, program programs.Program, kind cluster.CustomKind, more ...string) installed {
 	e.T.Helper()
-	ns := e.Namespace().Name
-	r := installed{helm.Release{Cluster: e.Cluster, Program: program, Namespace: ns, Name: "db"}, e, kind.New(ns, "orders"), make(chan struct{})}
-	e.Must(r.Release.Install(e.Ctx, append(more, helm.Operator(kind))...))
+	return installOperatorAs(e, newRelease(e, program), kind, more...)
+}
+
+func installOperatorAs(e *harness.Env, release helm.Release, kind cluster.CustomKind, more ...string) installed {
+	e.T.Helper()
+	e.Must(release.Install(e.Ctx, append(more, helm.Operator(kind))...))
+	return runOperator(e, release, kind)
+}
+
+func runOperator(e *harness.Env, release helm.Release, kind cluster.CustomKind) installed {
+	e.T.Helper()
+	ns := release.Namespace
+	r := installed{release, e, kind.New(ns, "orders"), make(chan struct{})}
 	as, err := e.Cluster.AsServiceAccount(e.Ctx, client.ObjectKey{Namespace: ns, Name: "operator"})
 	e.Must(err)
 	e.T.Cleanup(operators.Run(e.Ctx, as.Client, operators.Hosted{Namespace: ns, Operator: operators.Backup{Namespace: ns, Kind: kind, Done: r.done}}).Stop)
 	return r
 }
 
-func installDatabase(e *harness.Env, program programs.Program) installed {
+var ordersManifest = helm.Resource(cluster.Database, "orders")
+
+// installDatabase installs an operator and a Database of its own, with more manifests.
+func installDatabase(e *harness.Env, program programs.Program, more ...string) installed {
 	e.T.Helper()
-	r := installOperator(e, program, cluster.Database, helm.Resource(cluster.Database, "orders"))
-	e.Eventually(e.Live(r.resource)).Should(harness.HaveFinalizer(operators.Finalizer))
+	return installOperator(e, program, cluster.Database, append(more, ordersManifest)...).finalized()
+}
+
+// finalized waits until the operator has put its finalizer on the resource.
+func (r installed) finalized() installed {
+	r.T.Helper()
+	r.Eventually(r.Live(r.resource)).Should(harness.HaveFinalizer(operators.Finalizer))
 	return r
 }
 
@@ -56,168 +76,134 @@ func (r installed) uninstall(flags ...string) string {
 	return out
 }
 
-func (r installed) records() ([]v1alpha1.DeferredUninstall, error) {
-	var list v1alpha1.DeferredUninstallList
-	err := r.Client.List(r.Ctx, &list)
-	return slices.DeleteFunc(list.Items, func(record v1alpha1.DeferredUninstall) bool {
-		return record.Spec.Release.Namespace != r.Release.Namespace
-	}), err
+// beginUninstall starts an uninstall, and sees it wait with the resource deleted and the operator whole.
+func (r installed) beginUninstall(flags ...string) *helm.Command {
+	r.T.Helper()
+	command := r.Start(r.Ctx, "uninstall", flags...)
+	r.Eventually(r.Live(r.resource)).Should(harness.BeTerminating())
+	r.Stays(r.Parts()...)
+	r.Expect(command.Running()).To(BeTrue(), "Helm waits")
+	return command
 }
 
-// finish lets the operator finish, and sees the resource, the operator and the record go.
-func (r installed) finish() {
+// finish lets the operator finish, and returns Helm's output once that has succeeded and left nothing.
+func (r installed) finish(command *helm.Command) string {
 	r.T.Helper()
 	close(r.done)
-	r.Gone(append(r.Parts(), r.resource)...)
-	r.Eventually(r.records).Should(BeEmpty())
+	out, err := command.Wait()
+	r.Must(err)
+	r.Must(r.Env.Cluster.CheckGone(r.Ctx, r.resource))
+	r.Gone(r.Parts()...)
+	return out
+}
+
+// expectGoneAlready is for the moment at which Helm has returned: nothing may be pending.
+func expectGoneAlready(e *harness.Env, objs ...client.Object) {
+	e.T.Helper()
+	for _, obj := range objs {
+		e.Must(e.Cluster.CheckGone(e.Ctx, obj))
+	}
+}
+
+func recordOf(r helm.Release) client.Object {
+	return harness.Secret(r.Namespace, "sh.helm.release.v1."+r.Name+".v1")
+}
+
+func manifestOf(kind, name, more string) string {
+	return fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {name: %s, %s}}", kind, name, more)
 }
 
 func TestOneHelmUninstallFinalizesTheResourceAndThenRemovesTheOperator(t *testing.T) {
 	for version, program := range helms {
-		for _, flags := range []string{"", "--wait", "--cascade=foreground", "--wait --cascade=foreground"} {
+		for _, flags := range []string{"", "--wait --cascade=foreground"} {
 			t.Run(version+" "+flags, func(t *testing.T) {
 				e := harness.Shared(t)
 				policy := applyReadyMadeTeardown(e, "teardown-helm")
 				r := installDatabase(e, program)
-				uninstalled := make(chan error, 1)
-				go func() {
-					_, err := r.Release.Run(e.Ctx, "uninstall", strings.Fields(flags)...)
-					uninstalled <- err
-				}()
+				held := func() []v1alpha1.HeldNamespace { e.Refresh(policy); return policy.Status.Held }
 
-				e.Eventually(e.Live(r.resource)).Should(harness.BeTerminating())
-				e.Eventually(r.records).Should(ConsistOf(HaveField("Status", And(HaveField("Deferred", int32(5)), HaveField("Message", ContainSubstring("Database/orders"))))))
-				e.Eventually(func() []v1alpha1.HeldNamespace { e.Refresh(policy); return policy.Status.Held }).Should(ConsistOf(HaveField("HelmRelease", "db")))
-				if e.Stays(r.Parts()...); flags == "" && program == programs.Helm {
-					// A ServiceAccount that only a finalizer kept would stop working after a minute.
-					e.Consistently(e.Live(r.resource), 90*time.Second, 5*time.Second).Should(harness.BeTerminating())
-				}
-				r.finish()
-				e.Eventually(uninstalled).Should(Receive(Succeed()))
+				command := r.beginUninstall(strings.Fields(flags)...)
+				e.Eventually(held).Should(ConsistOf(And(HaveField("HelmRelease", "db"), HaveField("Awaiting", ContainSubstring("Database/orders")))))
+				e.Eventually(e.Events(policy, "Held")).Should(ContainElement(HaveField("Note", And(ContainSubstring("Database"), Not(ContainSubstring("orders"))))))
+				e.Expect(e.CLI("why", "deployment/operator", "-n", r.Release.Namespace).Output()).To(And(ContainSubstring("Helm waits"), ContainSubstring("Database/orders")))
+
+				e.Expect(r.finish(command)).To(MatchRegexp(`waited \w+ for Database/orders`))
+				e.Eventually(held).Should(BeEmpty())
 			})
 		}
 	}
 }
 
-func TestAnUninstallWaitsForTheObjectsOfACRDAmongTheTemplates(t *testing.T) {
-	for version, program := range helms {
-		t.Run(version, func(t *testing.T) {
-			e := harness.Shared(t)
-			applyReadyMadeTeardown(e, "teardown-helm")
-			kind := e.NewKind("Ledger", false)
-			r := installOperator(e, program, kind, helm.Definition(kind))
-			e.Eventually(func() error { return e.Client.Create(e.Ctx, r.resource) }).Should(Succeed())
-			e.Eventually(e.Live(r.resource)).Should(harness.HaveFinalizer(operators.Finalizer))
-
-			e.Expect(r.uninstall()).To(ContainSubstring("is deleted once the dependent of release db has gone"))
-			e.Stays(r.Parts()...)
-			e.Expect(e.CLI("why", "deployment/operator", "-n", r.Release.Namespace).Output()).To(And(ContainSubstring("has deferred this delete"), ContainSubstring("Ledger/")))
-			close(r.done)
-			e.Gone(append(r.Parts(), kind.CRD())...)
-		})
-	}
-}
-
-func TestInstallingAReleaseAgainCancelsItsDeferredDeletes(t *testing.T) {
-	for version, program := range helms {
-		t.Run(version, func(t *testing.T) {
-			e := harness.Shared(t)
-			applyReadyMadeTeardown(e, "teardown-helm")
-			r := installDatabase(e, program)
-			r.uninstall()
-			e.Must(r.Release.Install(e.Ctx, helm.Operator(cluster.Database)))
-			close(r.done)
-			e.Gone(r.resource)
-			e.Eventually(r.records).Should(BeEmpty())
-			e.Stays(r.Parts()...)
-		})
-	}
-}
-
-func TestDeferredDeletesOutlastARestart(t *testing.T) {
-	e := harness.Exclusive(t)
-	applyReadyMadeTeardown(e, "teardown-helm")
-	r, unprotected := installDatabase(e, programs.Helm), installDatabase(e, programs.Helm3)
-	r.uninstall()
-	e.Must(e.Belay.Kill(e.Ctx))
-	unprotected.uninstall()
-	e.Gone(unprotected.Parts()...)
-	e.RemoveFinalizer(unprotected.resource, operators.Finalizer)
-	e.Must(e.Belay.Start(e.Ctx))
-	e.Stays(r.Parts()...)
-	r.finish()
-}
-
-func TestDeferredDeletesAreMadeAtTheTimeoutOrOnRequest(t *testing.T) {
-	for name, end := range map[string]func(installed, *v1alpha1.TeardownPolicy){
-		"timeout":        func(r installed, p *v1alpha1.TeardownPolicy) { r.Edit(p, func() { p.Spec.Timeout = seconds(5) }) },
-		"policy audited": func(r installed, p *v1alpha1.TeardownPolicy) { r.Edit(p, func() { p.Spec.Mode = v1alpha1.ModeAudit }) },
-		"label": func(r installed, _ *v1alpha1.TeardownPolicy) {
-			records, err := r.records()
-			r.Must(err)
-			r.Expect(r.Kubectl("", "label", "deferreduninstall", records[0].Name, "belay.dev/teardown=released")).To(ContainSubstring("labeled"))
-		},
+func TestAHelmUninstallGoesOnAtTheTimeoutOrOnRequest(t *testing.T) {
+	for name, c := range map[string]struct {
+		end  func(installed, *v1alpha1.TeardownPolicy)
+		says string
+	}{
+		"timeout": {func(r installed, p *v1alpha1.TeardownPolicy) { r.Edit(p, func() { p.Spec.Timeout = seconds(5) }) }, "timed out after"},
+		"audited": {func(r installed, p *v1alpha1.TeardownPolicy) { r.Edit(p, func() { p.Spec.Mode = v1alpha1.ModeAudit }) }, "uninstalled"},
+		"label": {func(r installed, _ *v1alpha1.TeardownPolicy) {
+			r.Must(r.Release.Kubectl(r.Ctx, "", "label", "secret", recordOf(r.Release).GetName(), "belay.dev/teardown=released"))
+		}, "uninstalled"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := harness.Shared(t)
 			policy := applyReadyMadeTeardown(e, "teardown-helm")
 			r := installDatabase(e, programs.Helm)
-			r.uninstall()
-			end(r, policy)
-			e.Gone(r.Parts()...)
-			e.Eventually(r.records).Should(BeEmpty())
+			command := r.beginUninstall()
+
+			c.end(r, policy)
+			e.Expect(command.Wait()).To(ContainSubstring(c.says))
+			expectGoneAlready(e, r.Parts()...)
 			e.RemoveFinalizer(r.resource, operators.Finalizer)
 		})
 	}
 }
 
-func TestNothingIsDeferredOutsideAnUninstallWithDependents(t *testing.T) {
+func TestAPolicysOwnHoldListOutlastsTheDependentsOfAHelmRelease(t *testing.T) {
+	e := harness.Shared(t)
+	policy := e.Teardown()
+	policy.Spec.Scope, policy.Spec.Hold = v1alpha1.ScopeHelmRelease, []v1alpha1.Hold{{Kind: harness.Secrets}}
+	e.Apply(policy)
+	release := newRelease(e, programs.Helm)
+	held, unheld, dependent := harness.Secret(release.Namespace, "held"), harness.ConfigMap(release.Namespace, "unheld"), cluster.Database.New(release.Namespace, "orders")
+	e.Must(release.Install(e.Ctx, manifestOf("Secret", "held", ""), manifestOf("ConfigMap", "unheld", ""), finalizedManifest(cluster.Database, "orders", "")))
+
+	command := release.Start(e.Ctx, "uninstall")
+	e.Eventually(e.Live(dependent)).Should(harness.BeTerminating())
+	e.Gone(unheld)
+	e.Stays(held)
+	e.RemoveFinalizer(dependent, slowFinalizer)
+	e.Expect(command.Wait()).To(ContainSubstring("Database/orders"))
+	expectGoneAlready(e, held)
+}
+
+// finalizedManifest has a finalizer that only the test removes.
+func finalizedManifest(kind cluster.CustomKind, name, more string) string {
+	return fmt.Sprintf("{apiVersion: %s/v1, kind: %s, metadata: {name: %s, finalizers: [%s]}, %s}", kind.Group, kind.Kind, name, slowFinalizer, more)
+}
+
+func TestNothingWaitsOutsideAnUninstallWithDependents(t *testing.T) {
 	e := harness.Shared(t)
 	policy := applyReadyMadeTeardown(e, "teardown-helm")
 	r := installDatabase(e, programs.Helm)
-	chart := []string{helm.Operator(cluster.Database), helm.Resource(cluster.Database, "orders")}
-	extra := harness.ConfigMap(r.Release.Namespace, "extra")
-	e.Must(r.Upgrade(e.Ctx, append(chart, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: extra}")...))
+	e.Must(r.Upgrade(e.Ctx, helm.Operator(cluster.Database), ordersManifest, manifestOf("ConfigMap", "extra", "")))
 	_, err := r.Release.Run(e.Ctx, "rollback")
-	e.Must(errors.Join(err, e.Cluster.CheckGone(e.Ctx, extra)))
+	e.Must(errors.Join(err, e.Cluster.CheckGone(e.Ctx, harness.ConfigMap(r.Release.Namespace, "extra"))))
 	r.uninstall("--dry-run")
 	e.Delete(r.Parts()[0])
-	e.Expect(r.records()).To(BeEmpty())
+	e.Expect(e.Live(r.resource)()).NotTo(harness.BeTerminating())
 	e.RemoveFinalizer(r.resource, operators.Finalizer)
 
 	plain := installOperator(e, programs.Helm, cluster.Database)
 	e.Expect(plain.uninstall()).NotTo(ContainSubstring("belay"))
-	for _, part := range plain.Parts() {
-		e.Must(e.Cluster.CheckGone(e.Ctx, part))
-	}
+	expectGoneAlready(e, plain.Parts()...)
 
 	e.Edit(policy, func() { policy.Spec.Mode = v1alpha1.ModeAudit })
 	audited := installDatabase(e, programs.Helm)
-	e.Expect(audited.uninstall()).To(ContainSubstring("Audit mode"))
-	e.Gone(audited.Parts()...)
+	e.Expect(audited.uninstall()).To(MatchRegexp("would wait for Database/orders.*Audit mode"))
+	expectGoneAlready(e, audited.Parts()...)
 	e.Eventually(e.Events(policy, "WouldHold")).ShouldNot(BeEmpty())
 	e.RemoveFinalizer(audited.resource, operators.Finalizer)
-	e.Eventually(audited.records).Should(BeEmpty())
-}
-
-func TestAReviewThatTheAPIServerDidNotSendDefersNothing(t *testing.T) {
-	e := harness.Proxied(t)
-	applyReadyMadeTeardown(e, "teardown-helm")
-	r := installDatabase(e, programs.Helm)
-	storage, deployment := harness.Secret(r.Release.Namespace, "sh.helm.release.v1.db.v1"), r.Parts()[0]
-	e.Change(storage, func() { storage.Labels["status"] = "uninstalling" })
-	e.Refresh(deployment)
-	old, err := json.Marshal(deployment)
-	e.Must(err)
-	review := fmt.Appendf(nil, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1","operation":"DELETE",`+
-		`"kind":{"group":"apps","version":"v1","kind":"Deployment"},"namespace":%q,"name":"operator","oldObject":%s}}`, r.Release.Namespace, old)
-
-	for _, path := range []string{"/validate/uninstall", "/validate/uninstall/guess"} {
-		_, answer := reviewSender(e, e.Service.Replicas[0])(path, review)
-		e.Expect(answer).To(ContainSubstring(`"allowed":true`))
-	}
-	e.Expect(e.Client.Delete(e.Ctx, deployment, client.DryRunAll)).To(MatchError(ContainSubstring("is deleted once")), "the API server's own review is deferred")
-	e.Expect(r.records()).To(BeEmpty())
 }
 
 // Without Helm's record, a controller takes the release for gone, and leaves its objects in other namespaces behind.

@@ -98,7 +98,7 @@ func TestHoldingKeepsAnOperatorRunningInItsOwnNamespace(t *testing.T) {
 	}
 	// No kubelet serves this node, so the operator's Pod stays terminating until the test ends it.
 	onNode := *podSpec.DeepCopy()
-	onNode.NodeName = "absent"
+	onNode.NodeName = cluster.AbsentNode
 	named := metav1.ObjectMeta{Namespace: ns.Name, Name: "operator"}
 	deployment := &appsv1.Deployment{ObjectMeta: named, Spec: appsv1.DeploymentSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: operatorLabels},

@@ -290,7 +290,7 @@ func vanishedOwnersLeaveOrphans(e *harness.Env, outage harness.Outage) {
 
 func orphanGraceRunsOut(e *harness.Env, outage harness.Outage) {
 	policy := e.Ownership(harness.Widgets, harness.Secrets)
-	policy.Spec.OrphanGrace = &metav1.Duration{Duration: 12 * time.Second}
+	policy.Spec.OrphanGrace = &metav1.Duration{Duration: 6 * time.Second}
 	e.Apply(policy)
 	owner, child := boundPair(e)
 	kept := harness.Annotated(secretOf(e, "kept", owner), v1alpha1.AnnotationKeep, "true")

@@ -7,7 +7,6 @@ import (
 
 	. "github.com/onsi/gomega"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -116,11 +115,6 @@ func TestPoliciesGetTheDocumentedDefaults(t *testing.T) {
 	e.Expect(teardown.Spec).To(Equal(v1alpha1.TeardownPolicySpec{
 		Scope: v1alpha1.ScopeNamespace, Mode: v1alpha1.ModeEnforce, Timeout: hour, FailurePolicy: admissionregistrationv1.Fail,
 		WaitFor: v1alpha1.WaitFor{Finalizers: []string{"*"}},
-		Hold: []v1alpha1.Hold{
-			{Kind: v1alpha1.Kind{Group: rbacv1.GroupName, Kind: "Role"}},
-			{Kind: v1alpha1.Kind{Group: rbacv1.GroupName, Kind: "RoleBinding"}},
-			{Kind: v1alpha1.Kind{Kind: "ServiceAccount"}},
-		},
 	}))
 }
 

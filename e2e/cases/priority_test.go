@@ -12,6 +12,7 @@ import (
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
+	"belay.dev/belay/e2e/internal/operators"
 	"belay.dev/belay/e2e/internal/plane"
 	"belay.dev/belay/e2e/internal/programs"
 	"belay.dev/belay/policy/v1alpha1"
@@ -56,8 +57,9 @@ func TestAReviewNeverWaitsForTheSeatOfTheRequestUnderReview(t *testing.T) {
 	e.Gone(child, owner)
 	e.Expect(onlyEvent(e, owner, "Cascaded").Note).To(HaveSuffix(account.Name))
 
-	r.Release.Cluster = operator
-	e.Expect(r.uninstall()).To(ContainSubstring("is deleted once"))
-	e.Stays(r.Parts()...)
-	r.finish()
+	// Belay's delete as that account must not queue behind Helm's request, which has the one seat.
+	r.Release.Cluster, r.Admin = operator, ""
+	command := r.beginUninstall()
+	e.RemoveFinalizer(r.resource, operators.Finalizer)
+	r.finish(command)
 }

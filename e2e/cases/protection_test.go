@@ -119,7 +119,7 @@ func TestWhatADependentNamesStaysUntilTheDependentHasGone(t *testing.T) {
 	e.Eventually(protectionStatus(e, policy)).Should(And(
 		HaveField("Protected", ConsistOf(HaveField("Name", "shop"), HaveField("Name", "bob"))),
 		HaveField("Unresolved", ConsistOf(ContainSubstring("vague lacks spec.project")))))
-	e.Eventually(e.Events(policy, "DeleteRefused")).ShouldNot(BeEmpty())
+	e.Eventually(e.Events(policy, "DeleteRefused")).Should(And(Not(BeEmpty()), HaveEach(HaveField("Note", Not(ContainSubstring("/web"))))))
 
 	e.Delete(application)
 	e.Expect(tryDelete(e, project)).To(beProtected())
@@ -216,7 +216,9 @@ func TestWhatWouldTakeALabelledObjectAlongIsRefused(t *testing.T) {
 	e.Edit(policy, func() { policy.Spec.Mode = v1alpha1.ModeAudit })
 	audited := ofCase(e, harness.Labelled(harness.ConfigMap(child.Namespace, "audited"), v1alpha1.LabelProtect, "true"))
 	e.Create(audited)
-	e.Expect(e.Warnings(func(ctx context.Context) { e.Must(e.Client.Delete(ctx, audited)) })).To(ConsistOf(ContainSubstring("Audit mode")))
+	// On an existing cluster the chart's guardrails add a warning of their own.
+	warnings := e.Warnings(func(ctx context.Context) { e.Must(e.Client.Delete(ctx, audited)) })
+	e.Expect(warnings).To(And(ContainElement(ContainSubstring(policy.Name)), HaveEach(ContainSubstring("Audit mode"))))
 }
 
 func TestProtectionErrsTowardsKeepingButNeverWithoutAWayOut(t *testing.T) {

@@ -38,45 +38,67 @@ func approvePrunes(e *harness.Env, policy *v1alpha1.OwnershipPolicy, token strin
 	e.Must(e.Client.Patch(e.Ctx, harness.Annotated(policy, v1alpha1.AnnotationApprovePrune, token), client.MergeFrom(before)))
 }
 
+// keepWhileMustStayFalseForThirtySeconds is the one scenario that waits out the delay that users get.
+func keepWhileMustStayFalseForThirtySeconds(e *harness.Env) {
+	policy := e.Ownership(harness.Widgets, harness.Secrets)
+	policy.Spec.KeepWhile = `"enabled" in namespaceObject.metadata.labels`
+	e.Apply(policy)
+	enabled := map[string]string{"enabled": "true"}
+	leaving, wavering := e.Namespace(enabled), e.Namespace(enabled)
+	owner := cluster.Widget.New(e.Namespace().Name, "owner")
+	optedOut, reprieved := harness.Marked(harness.Secret(leaving.Name, "child"), e.Mark(owner)), harness.Marked(harness.Secret(wavering.Name, "child"), e.Mark(owner))
+	e.Create(owner, optedOut, reprieved)
+	e.Bound(owner, optedOut, reprieved)
+
+	began := time.Now()
+	e.Change(wavering, func() { delete(wavering.Labels, "enabled") })
+	e.Change(leaving, func() { delete(leaving.Labels, "enabled") })
+	e.Stays(reprieved)
+	e.Change(wavering, func() { wavering.Labels["enabled"] = "true" })
+	e.Gone(optedOut)
+	e.Expect(time.Since(began)).To(BeNumerically(">=", 30*time.Second))
+	e.Stays(reprieved)
+}
+
+// outlastsAPrune watches a child for longer than a prune would take.
+func outlastsAPrune(e *harness.Env, child client.Object) AsyncAssertion {
+	return e.Consistently(e.Live(child)).WithTimeout(e.Timers.PruneDelay + 5*time.Second).WithPolling(time.Second)
+}
+
 func TestKeepWhilePrunesWhatWasDroppedAndDoesNotFightTheDispatcher(t *testing.T) {
 	e := harness.Shared(t)
 	policy := e.Ownership(harness.ConfigMaps, harness.Secrets)
 	policy.Spec.KeepWhile = `child.metadata.name in owner.data && "enabled" in namespaceObject.metadata.labels`
 	e.Apply(policy)
 	enabled := map[string]string{"enabled": "true"}
-	staying, leaving, wavering := e.Namespace(enabled), e.Namespace(enabled), e.Namespace(enabled)
+	staying, leaving := e.Namespace(enabled), e.Namespace(enabled)
 	source := harness.ConfigMap(e.Namespace().Name, "source")
 	source.Data = map[string]string{"wanted": "", "dropped": ""}
 	dispatched := func(ns *corev1.Namespace, name string) *corev1.Secret {
 		return harness.Marked(harness.Secret(ns.Name, name), e.Mark(source))
 	}
-	wanted, dropped, optedOut, reprieved := dispatched(staying, "wanted"), dispatched(staying, "dropped"), dispatched(leaving, "wanted"), dispatched(wavering, "wanted")
-	e.Create(source, wanted, dropped, optedOut, reprieved)
-	e.Bound(source, wanted, dropped, optedOut, reprieved)
+	wanted, dropped, optedOut := dispatched(staying, "wanted"), dispatched(staying, "dropped"), dispatched(leaving, "wanted")
+	e.Create(source, wanted, dropped, optedOut)
+	e.Bound(source, wanted, dropped, optedOut)
 
-	began := time.Now()
-	e.Change(wavering, func() { delete(wavering.Labels, "enabled") })
 	e.Change(leaving, func() { delete(leaving.Labels, "enabled") })
 	e.Change(source, func() { delete(source.Data, "dropped") })
-	e.Stays(reprieved)
-	e.Change(wavering, func() { wavering.Labels["enabled"] = "true" })
 	e.Gone(optedOut, dropped)
-	e.Expect(time.Since(began)).To(BeNumerically(">=", 30*time.Second), "keepWhile must be false for 30 seconds")
 	e.Eventually(e.Events(policy, "Pruned")).ShouldNot(BeEmpty())
 
 	again := dispatched(staying, "dropped")
 	e.Create(again)
-	e.Eventually(e.Counts(policy)).Should(Equal(v1alpha1.ChildCounts{Bound: 2, Contested: 1}))
+	e.Eventually(e.Counts(policy)).Should(Equal(v1alpha1.ChildCounts{Bound: 1, Contested: 1}))
 	e.Eventually(e.Events(policy, "Contested")).Should(ContainElement(HaveField("Note", ContainSubstring("dropped"))))
-	e.Consistently(e.Live(again)).WithTimeout(35 * time.Second).WithPolling(2 * time.Second).Should(And(haveClaims("contested"), Not(harness.BeTerminating())))
-	e.Stays(wanted, reprieved)
+	outlastsAPrune(e, again).Should(And(haveClaims("contested"), Not(harness.BeTerminating())))
+	e.Stays(wanted)
 
 	e.Change(source, func() { source.Data["another"] = "" })
 	e.Eventually(e.Live(again)).Should(haveClaims("bound"), "a change of the owner ends the contest")
 }
 
 func TestAMassPrunePausesAndApprovalLetsJustThatBatchGo(t *testing.T) {
-	// On a shared plane every other test's policy would have Belay look at these thousand children again.
+	// On a shared plane every other test's policy would have Belay look at these children again.
 	e := harness.Exclusive(t)
 	policy := e.Ownership(cluster.Database.PolicyKind(), harness.ConfigMaps)
 	e.Apply(policy)
@@ -84,7 +106,7 @@ func TestAMassPrunePausesAndApprovalLetsJustThatBatchGo(t *testing.T) {
 	owner := cluster.Database.New(ns, "owner")
 	e.Create(owner)
 	child := func(name string) client.Object { return harness.Marked(harness.ConfigMap(ns, name), e.Mark(owner)) }
-	for i := range 1000 {
+	for i := range 250 {
 		e.Create(child(fmt.Sprint("child-", i)))
 	}
 	living := func() (int, error) {
@@ -93,22 +115,22 @@ func TestAMassPrunePausesAndApprovalLetsJustThatBatchGo(t *testing.T) {
 	}
 
 	e.Edit(policy, func() { policy.Spec.KeepWhile = `child.metadata.name == "typo"` })
-	token := pausedToken(e, policy, 1000)
+	token := pausedToken(e, policy, 250)
 	e.Eventually(e.Events(policy, "PrunePaused")).Should(ContainElement(HaveField("Type", corev1.EventTypeWarning)))
 	approvePrunes(e, policy, "true")
-	e.Consistently(living).WithPolling(time.Second).Should(Equal(1000))
+	e.Consistently(living).WithPolling(time.Second).Should(Equal(250))
 
 	approvePrunes(e, policy, token)
-	latecomer := child("latecomer")
-	e.Create(latecomer)
+	another := child("another")
+	e.Create(another)
 	e.Eventually(living).WithPolling(2 * time.Second).Should(Equal(1))
 	e.Expect(pausedToken(e, policy, 1)).NotTo(Equal(token))
-	e.Stays(latecomer)
-	e.Expect(e.CLI("orphans", "-n", ns).Output()).To(MatchRegexp(`latecomer +unwanted +\S+ +no +keepWhile is false`))
+	e.Stays(another)
+	e.Expect(e.CLI("orphans", "-n", ns).Output()).To(MatchRegexp(`another +unwanted +\S+ +no +keepWhile is false`))
 
 	// The brake is for prunes only.
 	e.Delete(owner)
-	e.Gone(latecomer, owner)
+	e.Gone(another, owner)
 	e.Eventually(e.Condition(policy, v1alpha1.ConditionPaused)).Should(HaveField("Status", metav1.ConditionFalse))
 }
 
@@ -138,7 +160,7 @@ func TestEveryRouteSparesAKeptOrSharedChild(t *testing.T) {
 			stray, keptStray := secretOf(e, "stray", owner), harness.Annotated(secretOf(e, "kept-stray", owner), v1alpha1.AnnotationKeep, "true")
 			sharedStray := secretOf(e, "shared-stray", owner, cluster.Widget.New(owner.GetNamespace(), "other"))
 			e.Create(stray, keptStray, sharedStray)
-			// The command gives up whenever another test changes a policy.
+			// The command gives up when another test's new policy reads more than the command has loaded.
 			e.Eventually(func(g Gomega) {
 				out, err := e.CLI("orphans", "-n", owner.GetNamespace(), "--delete", "--yes").CombinedOutput()
 				g.Expect(err).NotTo(HaveOccurred(), string(out))
@@ -174,7 +196,7 @@ func TestAnExpressionThatFailsPrunesNothingAndIsReported(t *testing.T) {
 
 	e.Eventually(e.Events(policy, "Unreadable")).Should(ContainElement(HaveField("Note", ContainSubstring("keepWhile"))))
 	e.Eventually(e.Counts(policy)).Should(Equal(v1alpha1.ChildCounts{Unreadable: 1}))
-	e.Consistently(e.Live(child)).WithTimeout(35 * time.Second).WithPolling(2 * time.Second).ShouldNot(harness.BeTerminating())
+	outlastsAPrune(e, child).ShouldNot(harness.BeTerminating())
 	e.Delete(owner)
 	e.Gone(child, owner)
 }

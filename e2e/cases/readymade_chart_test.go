@@ -2,6 +2,7 @@ package cases
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,12 +20,12 @@ import (
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-// readyMadeSwitches gives the chart's switch for each file but the default TeardownPolicy's.
+// readyMadeSwitches gives the chart's switch for each file but the default TeardownPolicy's and the guardrails.
 var readyMadeSwitches = map[string]string{
 	"flux": "flux", "kubeflow": "kubeflow", "kyverno": "kyverno", "metacontroller": "metacontroller", "operator-lib": "operatorLib",
 	"reflector": "reflector", "teardown-credentials": "teardownCredentials", "teardown-operator": "teardownOperator",
 	"cert-manager": "certManager", "kyverno-generating": "kyvernoGenerating", "statefulset-claims": "statefulsetClaims",
-	"teardown-helm": "teardownHelm", "protect-crds": "protectCrds", "protect-labelled": "protectLabelled",
+	"teardown-helm": "teardownHelm", "protect-crds": "protectCrds", "protect-labelled": "protectLabelled", "recover-volumes": "recoverVolumes",
 }
 
 const memcachedOwners = `policies.operatorLib.owners=[{"group":"cache.example.com","kind":"Memcached","resource":"memcacheds"}]`
@@ -61,7 +62,7 @@ func substance(e *harness.Env, objs []client.Object) []string {
 
 func TestReadyMadeSwitchesRenderTheShippedFiles(t *testing.T) {
 	e := harness.Shared(t)
-	e.Expect(filepath.Glob(filepath.Join(readyMadeDir, "*.yaml"))).To(HaveLen(len(readyMadeSwitches)+1), "every file but the default TeardownPolicy's has a switch")
+	e.Expect(filepath.Glob(filepath.Join(readyMadeDir, "*.yaml"))).To(HaveLen(len(readyMadeSwitches)+2), "every file but the default TeardownPolicy's and the guardrails has a switch")
 	for file, key := range readyMadeSwitches {
 		rendered := renderReadyMade(e, "--set=policies."+key+".enabled=true", "--set-json="+memcachedOwners)
 		e.Expect(substance(e, rendered)).To(ConsistOf(substance(e, decodeManifest(t, readyMadeText(t, file)))), file)
@@ -124,7 +125,7 @@ func TestReadyMadeRolesGrantJustTheWritesTheirPoliciesNeed(t *testing.T) {
 		slices.Sort(rights)
 		return slices.Compact(rights)
 	}
-	for file := range readyMadeSwitches {
+	for _, file := range append(slices.Collect(maps.Keys(readyMadeSwitches)), "guardrails") {
 		objs := decodeManifest(t, readyMadeText(t, file))
 		var granted, needed []rbacv1.PolicyRule
 		for _, obj := range objs {
@@ -133,10 +134,19 @@ func TestReadyMadeRolesGrantJustTheWritesTheirPoliciesNeed(t *testing.T) {
 				granted = append(granted, role.Rules...)
 				continue
 			}
+			if !cluster.IsPolicy(obj) {
+				continue
+			}
 			rules, err := e.Cluster.RightsFor(obj)
 			e.Must(err)
 			needed = append(needed, rules...)
 		}
 		e.Expect(writes(granted)).To(Equal(writes(needed)), file)
 	}
+}
+
+func TestTheProtectLabelsAdmissionPolicyIsLeftOutInAuditMode(t *testing.T) {
+	e := harness.Shared(t)
+	rendered := renderReadyMade(e, "--set=policies.protectLabelled.enabled=true", `--set-json=policies.protectLabelled.spec={"mode":"Audit","override":{"groups":["dba"]}}`)
+	e.Expect(rendered).To(ConsistOf(HaveField("Spec.Override.Groups", ConsistOf("dba"))))
 }

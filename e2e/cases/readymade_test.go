@@ -14,15 +14,17 @@ import (
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
+	"belay.dev/belay/e2e/internal/service"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
 const readyMadeDir = "../../config/policies"
 
 // The files are applied as shipped, so they select every namespace and need a
-// plane of their own. They share it, as they would share a cluster.
+// plane of their own. They share it, as they would share a cluster, with the timers that users get.
+// So many cascades at once are also where the race detector has most to find.
 func TestReadyMadePolicies(t *testing.T) {
-	e := harness.Own(t, harness.Options{})
+	e := harness.Own(t, harness.Options{RealTimers: true, Belay: service.Options{Race: true}})
 	// A group under k8s.io takes this annotation.
 	decorators := harness.Annotated(decoratorKind.CRD(), "api-approved.kubernetes.io", "unapproved, a stand-in")
 	e.Must(e.Cluster.InstallCRDs(e.Ctx, decorators, podDefaultKind.CRD(), kyvernoPolicyKind.CRD(), helmReleaseKind.CRD(), memcachedKind.CRD(), certificateKind.CRD(), generatingPolicyKind.CRD()))
@@ -53,6 +55,7 @@ func TestReadyMadePolicies(t *testing.T) {
 	e.Run("Reflector's automatic mirrors go with their source", automaticMirrorsGoWithTheirSource)
 	e.Run("Flux's cluster-scoped objects go with their namespace", fluxObjectsGoWithTheirNamespace)
 	e.Run("Flux's objects stay while their workloads do", fluxObjectsStayWithTheirWorkloads)
+	e.Run("keepWhile must stay false for thirty seconds", keepWhileMustStayFalseForThirtySeconds)
 	e.Run("a policy whose role went first still goes, and takes its stamps", policyGoesThoughItsRoleWentFirst)
 }
 

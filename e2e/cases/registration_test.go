@@ -46,16 +46,11 @@ func registeredCalls(e *harness.Env) func() ([]string, error) {
 	}
 }
 
+// It needs a Belay with no other policy, which rules out one that the chart installed.
 func TestWebhooksFollowThePoliciesWithoutARestart(t *testing.T) {
-	e := harness.Exclusive(t)
+	e := harness.Proxied(t)
 	calls := registeredCalls(e)
 	atRest := " belay.dev/"
-	var standing v1alpha1.TeardownPolicyList
-	e.Must(e.Client.List(e.Ctx, &standing))
-	if len(standing.Items) > 0 {
-		// The chart installs one.
-		atRest += "|/(roles|rolebindings|serviceaccounts|namespaces)$"
-	}
 	e.Eventually(calls).Should(HaveEach(MatchRegexp(atRest)))
 
 	ownership, teardown := e.Ownership(harness.Widgets, harness.Secrets), e.Teardown()

@@ -2,7 +2,6 @@ package cases
 
 import (
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -49,7 +48,7 @@ func TestWherePoliciesDifferTheMoreCarefulWins(t *testing.T) {
 	e.Apply(hasty, careful)
 	owner, child := boundPair(e)
 	e.Expect(child).To(harness.HaveFinalizer(v1alpha1.FinalizerChild))
-	e.Consistently(e.Live(child)).WithTimeout(35 * time.Second).WithPolling(2 * time.Second).ShouldNot(harness.BeTerminating())
+	outlastsAPrune(e, child).ShouldNot(harness.BeTerminating())
 
 	e.Change(owner, func() { harness.Finalized(owner, slowFinalizer) })
 	e.Delete(owner)

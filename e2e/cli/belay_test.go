@@ -22,6 +22,9 @@ func TestWithBelay(t *testing.T) {
 		"why explains a held child":      whyExplainsAHeldChild,
 		"tree shows both ties":           treeShowsBothTies,
 		"plan of an owner":               planOfAnOwner,
+		"delete of a release":            deleteLeavesTheRestOfAReleaseToHelm,
+		"delete of a CRD":                deleteKeepsTheChildrenThatItsPlanKeeps,
+		"delete by selection":            deleteSelectsAsKubectlDoes,
 		"plan of an orphaning":           planOfAnOrphaning,
 		"plan of children that go later": planOfChildrenThatGoLater,
 		"plan of a namespace":            planOfANamespace,
@@ -33,11 +36,11 @@ func TestWithBelay(t *testing.T) {
 		"check agrees with the server":   checkAgreesWithTheServer,
 	})
 	// These need the policies to hold still, or stop Belay.
+	t.Run("snapshot", func(t *testing.T) { aSnapshotAnswersAsTheClusterDoes(e.Within(t)) })
 	t.Run("orphans", func(t *testing.T) { orphansAreListedAndDeleted(e.Within(t)) })
 	t.Run("why with Belay down", func(t *testing.T) { whyWithBelayDown(e.Within(t)) })
 	t.Run("uninstall with Belay down", func(t *testing.T) { uninstallWithBelayDown(e.Within(t)) })
 	t.Run("uninstall as the hook", func(t *testing.T) { uninstallAsTheHook(e.Within(t)) })
-	t.Run("uninstall with deferred deletes", func(t *testing.T) { uninstallMakesTheDeferredDeletes(e.Within(t)) })
 }
 
 func role(namespace, name string) *rbacv1.Role {

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"os"
+	"path/filepath"
 	"sync"
+	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -65,5 +68,62 @@ func deleteOrdersAHelmManifest(e *harness.Env) {
 	running.Wait()
 	e.Expect(result.code).To(BeZero())
 	e.Gone(append(release.Parts(), resource)...)
+	e.Stays(bystander)
+}
+
+func deleteLeavesTheRestOfAReleaseToHelm(e *harness.Env) {
+	release, resource, done := installOperator(e, "Mirror")
+	close(done)
+	plan := belay(e, "plan", "--release", release.Name, "-n", release.Namespace, "--exit-code")
+	e.Expect(plan.stdout).To(ContainSubstring("delete --release db"))
+	e.Expect(plan.code).To(Equal(2))
+
+	e.Expect(belay(e, "delete", "--release", release.Name, "-n", release.Namespace, "--yes").stdout).To(ContainSubstring("helm uninstall db -n " + release.Namespace))
+	e.Must(e.Cluster.CheckGone(e.Ctx, resource))
+	e.Stays(release.Parts()...)
+}
+
+func deleteKeepsTheChildrenThatItsPlanKeeps(e *harness.Env) {
+	kind := e.NewKind("Origin", false)
+	e.Install(kind)
+	e.Apply(e.Ownership(kind.PolicyKind(), harness.Secrets))
+	home := e.Namespace().Name
+	owner := harness.Finalized(kind.New(home, "owner"), backup)
+	child := harness.Marked(harness.Secret(home, "child"), e.Mark(owner))
+	e.Create(owner, child)
+	e.Bound(owner, child)
+
+	type receipt struct {
+		User      string
+		StartedAt time.Time
+		Steps     []struct{ Outcome string }
+		Remains   []struct{ Object ref }
+	}
+	var got receipt
+	var running sync.WaitGroup
+	running.Go(func() { got = report[receipt](e, "delete", "crd/"+kind.CRD().Name, "--yes") })
+	e.Eventually(e.Live(owner)).Should(harness.BeTerminating())
+	e.RemoveFinalizer(owner, backup)
+	running.Wait()
+	e.Stays(child)
+	e.Expect(got.Steps).To(HaveExactElements(HaveField("Outcome", "gone"), HaveField("Outcome", "gone"), HaveField("Outcome", "")))
+	e.Expect(got.Remains).To(ConsistOf(HaveField("Object.Name", "child")))
+	e.Expect(got.User).NotTo(BeEmpty())
+	e.Expect(got.StartedAt).NotTo(BeZero())
+}
+
+func deleteSelectsAsKubectlDoes(e *harness.Env) {
+	home, folder := e.Namespace().Name, e.T.TempDir()
+	secret := func(name string) *corev1.Secret { return harness.Secret(home, name) }
+	selected := []client.Object{secret("a"), secret("b"), secret("c"), secret("built-d"), harness.Labelled(secret("e"), "app", "web"), harness.Labelled(harness.ConfigMap(home, "f"), "app", "web")}
+	bystander := secret("d")
+	e.Create(append(selected, bystander)...)
+	e.Must(os.WriteFile(filepath.Join(folder, "secret.yaml"), []byte("{apiVersion: v1, kind: Secret, metadata: {name: d}}"), 0o600))
+	e.Must(os.WriteFile(filepath.Join(folder, "kustomization.yaml"), []byte("{namePrefix: built-, resources: [secret.yaml]}"), 0o600))
+
+	for _, args := range [][]string{{"secret", "a", "b"}, {"secret/c", "secret/missing"}, {"-k", folder}, {"secrets,cm", "-l", "app=web"}} {
+		e.Expect(belay(e, append([]string{"delete", "--yes", "-n", home}, args...)...).stdout).To(HaveSuffix("Done.\n"))
+	}
+	e.Gone(selected...)
 	e.Stays(bystander)
 }

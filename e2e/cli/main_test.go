@@ -61,8 +61,10 @@ func paste(e *harness.Env, commands []string) {
 	}
 	kubectl, err := programs.Kubectl.Find(e.Ctx)
 	e.Must(err)
+	helm, err := programs.Helm.Find(e.Ctx)
+	e.Must(err)
 	shell := e.Command("bash", "-euo", "pipefail", "-c", strings.Join(commands, "\n"))
-	shell.Env = append(shell.Env, "PATH="+filepath.Dir(kubectl)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	shell.Env = append(shell.Env, "PATH="+strings.Join([]string{filepath.Dir(kubectl), filepath.Dir(helm), os.Getenv("PATH")}, string(os.PathListSeparator)))
 	if out, err := shell.CombinedOutput(); err != nil {
 		e.T.Fatalf("%q: %v\n%s", commands, err, out)
 	}
@@ -84,10 +86,14 @@ func apply(e *harness.Env, manifest string) {
 
 // sideBySide runs subtests in parallel on e's plane, and returns when all have finished.
 func sideBySide(e *harness.Env, group string, tests map[string]func(*harness.Env)) {
+	// On a busy machine, many more at once leave the namespace controller minutes behind.
+	turns := make(chan struct{}, 10)
 	e.T.Run(group, func(t *testing.T) {
 		for name, test := range tests {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
+				turns <- struct{}{}
+				t.Cleanup(func() { <-turns })
 				test(e.Within(t))
 			})
 		}

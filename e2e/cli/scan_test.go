@@ -7,6 +7,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -35,15 +36,20 @@ func TestScan(t *testing.T) {
 	e := harness.Own(t, harness.Options{})
 	// The kinds that every test cluster has are the one thing that nothing runs a controller for.
 	e.Expect(scan(e, "-A")).To(ConsistOf(findingOn("DefinitionWithoutController", "widgets.example.com")))
+	t.Run("fix of every root cause", func(t *testing.T) { fixCleansUpAWholeCluster(e.Within(t)) })
 	sideBySide(e, "one namespace", map[string]func(*harness.Env){
-		"leftovers":   scanFindsLeftovers,
-		"hangs":       scanFindsWhatWillHang,
-		"suggestions": enforcingWhatScanSuggestsCuresTheCase,
+		"leftovers":  scanFindsLeftovers,
+		"uninstall":  scanFinishesAnUninstallThatFailed,
+		"hangs":      scanFindsWhatWillHang,
+		"protection": fixLiftsTheProtectionThatACleanUpMeets,
 	})
+	// Its policy covers every namespace.
+	t.Run("suggestions", func(t *testing.T) { enforcingWhatScanSuggestsCuresTheCase(e.Within(t)) })
 }
 
 func scanFindsLeftovers(e *harness.Env) {
 	shop := e.Namespace().Name
+	e.Install(cluster.CustomKind{Group: "argoproj.io", Kind: "Application"})
 	release := helm.Release{Cluster: e.Cluster, Namespace: shop, Name: "gone"}
 	config := func(name, annotations string) string {
 		return fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s, annotations: {%s}}", name, annotations)
@@ -65,6 +71,18 @@ metadata: {name: dangling, namespace: %[1]s}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}
 subjects: [{kind: ServiceAccount, name: departed, namespace: %[1]s}]
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: %[1]s}
+rules: [{apiGroups: [departed.test], resources: [queues/status], verbs: [update]}]
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: tracked
+  namespace: %[1]s
+  annotations: {argocd.argoproj.io/tracking-id: "departed:/ConfigMap:%[1]s/tracked"}
+---
 apiVersion: v1
 kind: Secret
 metadata:
@@ -75,12 +93,34 @@ metadata:
 	findings := scan(e, "-n", shop)
 	e.Expect(findings).To(ConsistOf(
 		And(findingOn("HelmReleaseGone", "left"), HaveField("Objects", HaveLen(1))),
-		findingOn("StatefulSetGone", claim.Name), findingOn("SubjectsGone", "dangling"), findingOn("SourceGone", "mirror")))
+		findingOn("HelmReleaseGone", "hook"), findingOn("StatefulSetGone", claim.Name), findingOn("SubjectsGone", "dangling"), findingOn("SourceGone", "mirror"),
+		findingOn("GitOpsSourceGone", "tracked")))
 	e.Expect(belay(e, "why", "pvc/"+claim.Name, "-n", shop).stdout).To(MatchRegexp("left behind: .*StatefulSet"))
 	e.Expect(belay(e, "scan", "-n", shop, "--exit-code").code).To(Equal(2))
 	for _, f := range findings {
 		paste(e, f.Fixes[0].Commands)
 	}
+	e.Expect(scan(e, "-n", shop)).To(BeEmpty())
+
+	unused, _ := explained(e, "RoleWithoutOperator? > RoleWithoutOperator", "clusterrole/"+shop)
+	paste(e, unused.Fixes[0].Commands)
+	goneNow(e, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: shop}})
+}
+
+func scanFinishesAnUninstallThatFailed(e *harness.Env) {
+	shop := e.Namespace().Name
+	release := helm.Release{Cluster: e.Cluster, Namespace: shop, Name: "halted"}
+	e.Must(release.Install(e.Ctx, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}"))
+	// This user may begin the uninstall, but not delete the release's objects.
+	release.Cluster, _ = e.Account(shop, shop, cluster.Rule("", "secrets", "get", "list", "update"), cluster.Rule("", "configmaps", "get"))
+	release.Cluster.Kubeconfig = strings.TrimPrefix(as(e, release.Cluster), "--kubeconfig=")
+	printed, err := release.Run(e.Ctx, "uninstall")
+	e.Expect(err).To(HaveOccurred(), printed)
+
+	findings := scan(e, "-n", shop)
+	e.Expect(findings).To(ConsistOf(findingOn("UninstallUnfinished", "sh.helm.release.v1.halted.v1")))
+	paste(e, findings[0].Fixes[0].Commands)
+	e.Gone(harness.ConfigMap(shop, "settings"))
 	e.Expect(scan(e, "-n", shop)).To(BeEmpty())
 }
 
@@ -93,30 +133,41 @@ func scanFindsWhatWillHang(e *harness.Env) {
 	tenant, _ := e.Account(shop.Name, shop.Name, cluster.Rule("", "configmaps", "get", "list"))
 	e.Expect(report[struct{ BlindSpots []blindSpot }](e, "scan", "-n", shop.Name, as(e, tenant)).BlindSpots).To(ContainElement(blindSpot{"secrets", "forbidden"}))
 
-	paste(e, findings[0].Fixes[len(findings[0].Fixes)-1].Commands)
 	e.Delete(shop)
-	e.Gone(shop)
+	fixed(e, "", "ns/"+shop.Name, "--yes", "--force")
+	e.Expect(belay(e, "scan", "-n", shop.Name).stdout).To(ContainSubstring("which doesn't exist"))
 }
 
 func enforcingWhatScanSuggestsCuresTheCase(e *harness.Env) {
-	release, resource, done := installOperator(e, "Journal")
-	e.Expect(scan(e, "-n", release.Namespace)).To(ConsistOf(findingOn("OperatorRemoval", "orders")))
-	suggested := belay(e, "scan", "-n", release.Namespace, "--suggest").stdout
-	e.Expect(suggested).To(And(ContainSubstring("mode: Audit"), Not(ContainSubstring("mode: Enforce"))))
-	e.Expect(answering(e, suggested, "check", "-f", "-").code).To(BeZero())
-
-	objects, err := cluster.Decode([]byte(strings.ReplaceAll(suggested, "mode: Audit", "mode: Enforce")))
-	e.Must(err)
-	e.Create(objects...)
-	for _, obj := range objects {
-		if cluster.IsPolicy(obj) {
-			e.Ready(obj)
+	shop := e.Namespace().Name
+	mirror := func(name, source string) client.Object {
+		secret := harness.Secret(shop, name)
+		secret.Annotations = map[string]string{"reflector.v1.k8s.emberstack.com/reflects": shop + "/" + source, "reflector.v1.k8s.emberstack.com/auto-reflects": "True"}
+		return secret
+	}
+	e.Create(mirror("left", "absent"))
+	suggested := belay(e, "scan", "-n", shop, "--suggest").stdout
+	e.Expect(suggested).To(And(ContainSubstring("mode: Audit"), Not(ContainSubstring("mode: Enforce")), Not(ContainSubstring("kind: ClusterRole"))))
+	apply := func(text string) {
+		objects, err := cluster.Decode([]byte(text))
+		e.Must(err)
+		out, err := e.Kubectl(text, "apply", "-f", "-")
+		e.Expect(err).NotTo(HaveOccurred(), out)
+		for _, obj := range objects {
+			if cluster.IsPolicy(obj) {
+				e.Ready(obj)
+			}
 		}
 	}
-	e.Expect(scan(e, "-n", release.Namespace)).To(BeEmpty())
-	_, err = release.Run(e.Ctx, "uninstall")
-	e.Must(err)
-	e.Stays(release.Parts()...)
-	close(done)
-	e.Gone(append(release.Parts(), resource)...)
+	apply(suggested)
+
+	enforced := strings.ReplaceAll(suggested, "mode: Audit", "mode: Enforce")
+	apply(answering(e, enforced, "check", "-f", "-", "--rbac").stdout)
+	apply(enforced)
+	e.Expect(belay(e, "scan", "-n", shop, "--suggest").stdout).To(BeEmpty(), "it would put the policy back into Audit mode")
+	source, copied := harness.Secret(shop, "source"), mirror("copy", "source")
+	e.Create(source, copied)
+	e.Bound(source, copied)
+	e.Delete(source)
+	e.Gone(copied)
 }

@@ -24,7 +24,8 @@ func podSpec() corev1.PodSpec {
 
 func deployment(namespace, name, account string, replicas int32) *appsv1.Deployment {
 	labels, spec := map[string]string{"app": name}, podSpec()
-	spec.ServiceAccountName = account
+	// With one image, the operators of cases that share a cluster would be taken for copies of one another.
+	spec.ServiceAccountName, spec.Containers[0].Image = account, "registry.invalid/"+name+"/program"
 	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
 		Spec: appsv1.DeploymentSpec{

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	. "github.com/onsi/gomega"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
@@ -30,12 +29,7 @@ func lineage(nodes []node, prefix string) (lines []string) {
 }
 
 func referring[T client.Object](e *harness.Env, obj T, owners ...client.Object) T {
-	for _, owner := range owners {
-		gvk, err := e.Client.GroupVersionKindFor(owner)
-		e.Must(err)
-		reference := metav1.OwnerReference{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind, Name: owner.GetName(), UID: owner.GetUID()}
-		obj.SetOwnerReferences(append(obj.GetOwnerReferences(), reference))
-	}
+	e.OwnedBy(obj, owners...)
 	return obj
 }
 

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"errors"
 	"os"
 	"strings"
 
@@ -13,7 +12,6 @@ import (
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
-	"belay.dev/belay/e2e/internal/operators"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -106,19 +104,4 @@ func uninstallAsTheHook(e *harness.Env) {
 	e.Expect(r.stdout).To(ContainSubstring("that you may not patch, such as LimitRange/"))
 	e.Stays(owner, child)
 	e.Expect(remains(e)).To(BeEmpty(), "the running service must put nothing back")
-}
-
-func uninstallMakesTheDeferredDeletes(e *harness.Env) {
-	e.Must(e.Belay.Start(e.Ctx))
-	policy := e.Teardown()
-	policy.Spec.Scope, policy.Spec.Hold = v1alpha1.ScopeHelmRelease, []v1alpha1.Hold{{Kind: v1alpha1.Kind{Group: "apps", Kind: "Deployment"}}}
-	e.Apply(policy)
-	release, resource, _ := installOperator(e, "Stream")
-	_, err := release.Run(e.Ctx, "uninstall")
-	e.Must(errors.Join(err, e.Belay.Kill(e.Ctx)))
-	e.Stays(release.Parts()[0])
-
-	e.Expect(belay(e, "uninstall", "--yes").stdout).To(ContainSubstring("make the 1 deferred delete of Helm release"))
-	e.Gone(release.Parts()[0])
-	e.RemoveFinalizer(resource, operators.Finalizer)
 }

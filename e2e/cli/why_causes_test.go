@@ -19,36 +19,7 @@ import (
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
-	"belay.dev/belay/e2e/internal/helm"
 )
-
-func volumeWaitsForItsAttachment(e *harness.Env) {
-	const attacher = "external-attacher/disks-example-com"
-	name := e.Name("disk")
-	objects, err := cluster.Decode(fmt.Appendf(nil, `
-apiVersion: v1
-kind: PersistentVolume
-metadata: {name: %[1]s, finalizers: [%[2]s]}
-spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], csi: {driver: disks.example.com, volumeHandle: a}}
----
-apiVersion: storage.k8s.io/v1
-kind: VolumeAttachment
-metadata: {name: %[1]s, finalizers: [%[2]s]}
-spec: {attacher: disks.example.com, nodeName: gone, source: {persistentVolumeName: %[1]s}}`, name, attacher))
-	e.Must(err)
-	e.Create(objects...)
-	_, err = e.Kubectl("", "patch", "volumeattachment", name, "--subresource=status", "--type=merge", "-p", `{"status":{"attached":true,"detachError":{"message":"instance not found"}}}`)
-	e.Must(err)
-	e.Delete(objects[1])
-	e.Delete(objects[0])
-
-	x := explainedBy(e, "instance not found", "pv/"+name)
-	paste(e, x.fixWith(e, "volumeattachments").Commands)
-	e.Gone(objects[1])
-	// A real attacher frees the volume once its attachment has gone.
-	e.RemoveFinalizer(objects[0], attacher)
-	e.Gone(objects[0])
-}
 
 // explainedBy asks until the answer has that text.
 func explainedBy(e *harness.Env, text string, args ...string) explanation {
@@ -56,41 +27,6 @@ func explainedBy(e *harness.Env, text string, args ...string) explanation {
 	args = append([]string{"why"}, args...)
 	e.Eventually(func() string { return belay(e, args...).stdout }).WithPolling(2 * time.Second).Should(ContainSubstring(text))
 	return report[explanation](e, args...)
-}
-
-func ownConditionAndReference(e *harness.Env) {
-	shop := e.Namespace().Name
-	apply(e, fmt.Sprintf(`
-apiVersion: example.com/v1
-kind: Database
-metadata: {name: orders, namespace: %[1]s, finalizers: [databases.test/drop]}
-spec: {widgetRef: {kind: Widget, name: snapshot}}
-status: {conditions: [{type: Ready, status: "False", reason: DeleteFailed, message: the snapshot still exists}]}`, shop))
-	database, snapshot := cluster.Database.New(shop, "orders"), stuckWidget(e, shop, "snapshot", "someone")
-	e.Delete(snapshot)
-	e.Delete(database)
-
-	explainedBy(e, "DeleteFailed): the snapshot still exists", "database/orders", "-n", shop)
-	x := explainedBy(e, "what it names in spec.widgetRef.name", "database/orders", "-n", shop)
-	paste(e, x.fixWith(e, backup).Commands)
-	paste(e, x.fixWith(e, "databases.test/drop").Commands)
-	e.Gone(snapshot, database)
-}
-
-func lookalikeGetsNoRights(e *harness.Env) {
-	kind := cluster.CustomKind{Group: "queues.test", Kind: "Queue"}
-	e.Install(kind)
-	shop, home := e.Namespace().Name, e.Namespace().Name
-	_, account := e.Account(home, "", cluster.Rule(kind.Group, kind.Resource(), "get", "list", "watch"))
-	run(e, deployment(home, "queue-operator-metrics", account.Name, 1))
-	queue := harness.Finalized(kind.New(shop, "jobs"), "queues.test/drain")
-	e.Must(e.Client.Create(e.Ctx, queue, client.FieldOwner("queue-operator")))
-	e.Delete(queue)
-
-	x, _ := explained(e, "Finalizer > OperatorGone? > NotTheOperator?", "queue/jobs", "-n", shop)
-	e.Expect(x.Fixes).NotTo(ContainElement(HaveField("Commands", ContainElement(ContainSubstring("--serviceaccount")))))
-	paste(e, x.fixWith(e, "queues.test/drain").Commands)
-	e.Gone(queue)
 }
 
 func twoTenantsRunOneOperator(e *harness.Env) {
@@ -197,21 +133,6 @@ func leftoverWebhookRefusesALiveObject(e *harness.Env) {
 	e.Eventually(func() error { return e.Client.Delete(e.Ctx, config) }).Should(Succeed())
 }
 
-func controllersHelmReleaseHasGone(e *harness.Env) {
-	kind := cluster.CustomKind{Group: "topics.test", Kind: "Topic"}
-	e.Install(kind)
-	release := helm.Release{Cluster: e.Cluster, Namespace: e.Namespace().Name, Name: "broker"}
-	e.Must(release.Install(e.Ctx, helm.Operator(kind), helm.Resource(kind, "orders")))
-	topic := kind.New(release.Namespace, "orders")
-	e.Change(topic, func() { harness.Finalized(topic, "topics.test/drop") })
-	_, err := release.Run(e.Ctx, "uninstall")
-	e.Must(err)
-
-	x := explainedBy(e, "Helm release "+release.Namespace+"/broker", "topic/orders", "-n", release.Namespace)
-	paste(e, x.fixWith(e, "topics.test/drop").Commands)
-	e.Gone(topic)
-}
-
 func rootCausesAndWatch(e *harness.Env) {
 	shop := e.Namespace().Name
 	var stuck []client.Object
@@ -220,12 +141,7 @@ func rootCausesAndWatch(e *harness.Env) {
 		e.Must(e.Client.Create(e.Ctx, stuck[i], client.FieldOwner("vanished")))
 		e.Delete(stuck[i])
 	}
-	type cause struct {
-		Cause string
-		Stuck []ref
-		Fix   *fix
-	}
-	causes := report[struct{ Causes []cause }](e, "why", "-A", "--older-than=0s").Causes
+	causes := rootCauses(e, "-A", "--older-than=0s")
 	e.Expect(causes).To(ContainElement(And(HaveField("Cause", "OperatorGone"), HaveField("Fix", Not(BeNil())),
 		HaveField("Stuck", ContainElements(HaveField("Name", "zone-0"), HaveField("Name", "zone-2"))))))
 

@@ -21,34 +21,38 @@ import (
 func TestWhyWithoutBelay(t *testing.T) {
 	e := harness.Own(t, harness.Options{NoBelay: true})
 	sideBySide(e, "within a namespace", map[string]func(*harness.Env){
-		"operator lost its RBAC":          operatorLostItsRBAC,
-		"operator scaled to zero":         operatorScaledToZero,
-		"operator gone":                   operatorGone,
-		"operator failing":                operatorFailing,
-		"admission policy refuses":        admissionPolicyRefuses,
-		"webhook blocks the finalizer":    webhookBlocksTheFinalizer,
-		"webhook blocks deletes":          webhookBlocksDeletes,
-		"pods go first":                   podsGoFirst,
-		"claim in use":                    claimInUse,
-		"foreground deletion":             foregroundDeletion,
-		"namespace finalizers":            namespaceFinalizers,
-		"CRD waits for its objects":       crdWaitsForItsObjects,
-		"tenant sees only a part":         tenantSeesOnlyAPart,
-		"names stay text":                 namesStayText,
-		"volume waits for its attachment": volumeWaitsForItsAttachment,
-		"own condition and reference":     ownConditionAndReference,
-		"lookalike gets no rights":        lookalikeGetsNoRights,
-		"two tenants run one operator":    twoTenantsRunOneOperator,
-		"mutating webhook":                mutatingWebhookBreaksUpdates,
-		"dependents come back":            dependentsComeBack,
-		"leftover webhook":                leftoverWebhookRefusesALiveObject,
-		"Helm release of the controller":  controllersHelmReleaseHasGone,
-		"root causes and watch":           rootCausesAndWatch,
-		"plan of a hang":                  planSaysWhatWillHangOrBeStranded,
-		"delete a namespace":              deleteOrdersANamespace,
-		"delete a release":                deleteOrdersAHelmManifest,
-		"list and arguments":              listAndArguments,
+		"operator lost its RBAC":       operatorLostItsRBAC,
+		"operator scaled to zero":      operatorScaledToZero,
+		"operator gone":                operatorGone,
+		"operator failing":             operatorFailing,
+		"admission policy refuses":     admissionPolicyRefuses,
+		"webhook blocks the finalizer": webhookBlocksTheFinalizer,
+		"webhook blocks deletes":       webhookBlocksDeletes,
+		"pods go first":                podsGoFirst,
+		"claim in use":                 claimInUse,
+		"foreground deletion":          foregroundDeletion,
+		"namespace finalizers":         namespaceFinalizers,
+		"CRD waits for its objects":    crdWaitsForItsObjects,
+		"tenant sees only a part":      tenantSeesOnlyAPart,
+		"names stay text":              namesStayText,
+		"two tenants run one operator": twoTenantsRunOneOperator,
+		"mutating webhook":             mutatingWebhookBreaksUpdates,
+		"dependents come back":         dependentsComeBack,
+		"leftover webhook":             leftoverWebhookRefusesALiveObject,
+		"root causes and watch":        rootCausesAndWatch,
+		"plan of a hang":               planSaysWhatWillHangOrBeStranded,
+		"delete a namespace":           deleteOrdersANamespace,
+		"delete a release":             deleteOrdersAHelmManifest,
+		"fix gives rights":             fixGivesRightsAndTakesThemBack,
+		"fix takes each root cause":    fixTakesEachRootCauseInTurn,
+		"fix keeps the disk":           fixKeepsTheDiskOfAClaimInUse,
+		"fix of a lost reference":      fixForcesOnlyOnRequestWhatLostItsCredentials,
+		"fix rolls a release back":     fixBringsAnOperatorBackFromHelmsHistory,
+		"fix of an outside controller": fixLeavesAControllerOutsideTheClusterItsWork,
+		"list and arguments":           listAndArguments,
+		"snapshot and export":          filesGiveTheAnswersOfTheCluster,
 	})
+	t.Run("snapshot of what is left", func(t *testing.T) { aSnapshotAnswersAsTheClusterDoes(e.Within(t)) })
 	// These keep every namespace of the cluster from finishing.
 	t.Run("APIService unavailable", func(t *testing.T) { apiServiceUnavailable(e.Within(t)) })
 	t.Run("conversion webhook dead", func(t *testing.T) { conversionWebhookDead(e.Within(t)) })
@@ -186,11 +190,18 @@ func webhookBlocksDeletes(e *harness.Env) {
 
 func podsGoFirst(e *harness.Env) {
 	shop := e.Namespace()
-	schedule(e, shop.Name)
+	pod := schedule(e, shop.Name)
 	e.Delete(shop)
 
 	x, _ := explained(e, "PodsFirst > Terminating > Kubelet > NodeDown", "ns/"+shop.Name)
 	e.Expect(x.Fixes[len(x.Fixes)-1].Commands).To(ConsistOf(ContainSubstring("--force")))
+	// Nothing here removes the Pods of a tainted node, so the taint is taken off again at the timeout.
+	tainted := answering(e, "y\n", "why", "ns/"+shop.Name, "--fix", "--timeout=1s")
+	e.Expect(tainted.stdout).To(ContainSubstring("Undone: kubectl taint"))
+	e.Expect(tainted.stderr).To(ContainSubstring("has not finished within 1s"))
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: pod.Spec.NodeName}}
+	e.Refresh(node)
+	e.Expect(node.Spec.Taints).NotTo(ContainElement(HaveField("Key", corev1.TaintNodeOutOfService)))
 	paste(e, x.fixWith(e, "--force").Commands)
 	e.Gone(shop)
 }
@@ -252,6 +263,12 @@ func namespaceFinalizers(e *harness.Env) {
 	e.Expect(shop.Labels).To(HaveKey(harness.CaseLabel))
 	paste(e, x.fixWith(e, "--type=json").Commands)
 	e.Gone(shop)
+
+	blog := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Name("blog"), Finalizers: []string{"tenants.test/auth"}}}
+	blog.Spec.Finalizers = []corev1.FinalizerName{"billing.test/close"}
+	e.Create(blog)
+	e.Delete(blog)
+	fixed(e, "", "ns/"+blog.Name, "--yes", "--force")
 }
 
 func crdWaitsForItsObjects(e *harness.Env) {
@@ -323,6 +340,9 @@ func listAndArguments(e *harness.Env) {
 		{"why widgets.v1.example.com/fine --exit-code", 0, "is not being deleted"},
 		{"why widget/orders --context=belay-e2e", 0, "kubectl --context=belay-e2e patch"},
 		{"why widget/orders --kubeconfig=" + os.DevNull, 1, "no cluster is chosen"},
+		{"why widget/none --watch", 0, "has gone"},
+		{"why widget/fine --fix", 1, "nothing to finish"},
+		{"why widget/orders --force", 1, "--force needs --fix"},
 		{"why widget/none", 1, `not found in namespace "` + shop},
 		{"why wodget/orders", 1, `no resource type "wodget"`},
 		{"why widget", 1, "KIND/NAME"},
@@ -347,8 +367,8 @@ func apiServiceUnavailable(e *harness.Env) {
 	x, text := explained(e, "APIServiceUnavailable > NoEndpoints > ScaledToZero", "ns/"+shop.Name)
 	e.Expect(text).To(MatchRegexp(`(?s)APIService/v1.usage.test.*Service/\S+/server has no ready endpoint`))
 	e.Expect(x.BlindSpots).To(ConsistOf(HaveField("What", ContainSubstring("usage.test/v1"))))
-	paste(e, x.fixWith(e, "delete apiservice").Commands)
-	e.Gone(shop)
+	// The user leaves its server scaled to zero, and confirms that it is gone for good.
+	fixed(e, "n\ny\n", "ns/"+shop.Name)
 }
 
 func conversionWebhookDead(e *harness.Env) {

@@ -20,15 +20,15 @@ const hardened = "--values=testdata/hardened.yaml"
 func TestHardenedChartAndThenKustomize(t *testing.T) {
 	flag, authority := apiServerWithClientCertificate(t)
 	s := newSite(t, flag, "--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
-	s.installCertManagerCRDs()
-	s.startCertManager()
-	s.Must(s.belay.CreateNamespace(s.Ctx))
+	s.InstallCertManagerCRDs()
+	s.StartCertManager()
+	s.Must(s.Release.CreateNamespace(s.Ctx))
 	clientCA := harness.ConfigMap(chart.Namespace, "api-server-ca")
 	clientCA.Data = map[string]string{"bundle.pem": string(authority)}
 	s.Create(clientCA)
 
 	s.step("a missing issuer is named, and its arrival is enough")
-	s.Must(s.belay.Install(s.Ctx, hardened))
+	s.Must(s.Release.Install(s.Ctx, hardened))
 	s.logsSay(`its ClusterIssuer \"corporate\" doesn't exist`)
 	s.createCorporateIssuer()
 	pod := s.replicas(1)[0]
@@ -58,21 +58,21 @@ func TestHardenedChartAndThenKustomize(t *testing.T) {
 	s.step("an upgrade over other CRDs is refused until they are applied")
 	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ownershippolicies.belay.dev"}}
 	s.Change(crd, func() { delete(crd.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"].Properties, "keepIf") })
-	s.Expect(s.belay.Upgrade(s.Ctx, hardened)).To(MatchError(ContainSubstring("helm show crds")))
+	s.Expect(s.Release.Upgrade(s.Ctx, hardened)).To(MatchError(ContainSubstring("helm show crds")))
 	crds, err := helm(t, "show", "crds", chartDir)
 	s.Must(err)
 	out, err := s.Kubectl(crds, "apply", "--server-side", "--force-conflicts", "-f", "-")
 	s.Expect(err).NotTo(HaveOccurred(), out)
 
 	s.step("the uninstall hook works with the service down")
-	s.Must(s.belay.Upgrade(s.Ctx, hardened, "--set=replicas=0"))
+	s.Must(s.Release.Upgrade(s.Ctx, hardened, "--set=replicas=0"))
 	s.replicas(0)
-	s.Must(s.belay.Uninstall(s.Ctx))
+	s.Must(s.Release.Uninstall(s.Ctx))
 	s.checkRemoved(last)
 
 	s.step("the kustomize manifests install, apply again and uninstall")
-	manifests := filepath.Join(s.belay.Root, "config", "manifests")
-	s.applyCRDs(filepath.Join(s.belay.Root, "config", "crd"))
+	manifests := filepath.Join(s.Release.Root, "config", "manifests")
+	s.ApplyCRDs(filepath.Join(s.Release.Root, "config", "crd"))
 	s.Delete(harness.Secret(chart.Namespace, "belay-tls"))
 	s.kubectl("apply", "--server-side", "-k", manifests)
 	s.replicas(2)

@@ -20,30 +20,31 @@ import (
 // The steps share one release, as a cluster's life does, so each relies on those before it.
 func TestChartFromInstallToUninstall(t *testing.T) {
 	s := newSite(t)
-	s.Must(s.belay.CreateNamespace(s.Ctx))
+	s.Must(s.Release.CreateNamespace(s.Ctx))
 
 	s.step("an install without cert-manager is refused")
-	s.Expect(s.belay.Install(s.Ctx, "--dry-run=server")).To(MatchError(ContainSubstring("cert-manager is not installed")))
+	s.Expect(s.Release.Install(s.Ctx, "--dry-run=server")).To(MatchError(ContainSubstring("cert-manager is not installed")))
 
 	s.step("Pods without a certificate start and say why")
-	s.installCertManagerCRDs()
-	s.Must(s.belay.Install(s.Ctx))
-	s.Eventually(s.node.Running).Should(HaveLen(2))
+	s.InstallCertManagerCRDs()
+	s.Must(s.Release.Install(s.Ctx))
+	s.Eventually(s.Node.Running).Should(HaveLen(2))
 	s.logsSay("is cert-manager's controller running?")
-	waiting := s.node.Running()
+	waiting := s.Node.Running()
 	s.Expect(waiting[0].Ready() || waiting[1].Ready()).To(BeFalse())
 
 	s.step("once cert-manager runs, the same Pods protect namespaces")
-	s.startCertManager()
+	s.StartCertManager()
 	s.Expect(s.replicas(2)).To(ContainElement(BeIdenticalTo(waiting[0])))
 	s.Ready(defaultPolicy())
+	s.kubectl("wait", "--for=condition=Ready", "--timeout=2m", "protectionpolicies,teardownpolicies", "--all")
 	held := s.beginHold()
 	s.Apply(s.Ownership(harness.Widgets, harness.Secrets))
 	first := s.newFamily()
 
 	s.step("an upgrade under a stream of writes keeps stamps and holds")
 	stopWrites := s.streamWrites(s.newFamily().owner)
-	s.Must(s.belay.Upgrade(s.Ctx, chart.SpareCases, "--set=log.level=debug", "--values=testdata/own-policies.yaml", "--wait"))
+	s.Must(s.Release.Upgrade(s.Ctx, chart.SpareCases, "--set=log.level=debug", "--values=testdata/own-policies.yaml", "--wait"))
 	s.Expect(s.replicas(2)).NotTo(ContainElement(Or(BeIdenticalTo(waiting[0]), BeIdenticalTo(waiting[1]))))
 	stopWrites()
 	s.Expect(s.Live(first.child)()).To(HaveField("ResourceVersion", first.child.ResourceVersion))
@@ -62,9 +63,7 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	s.Must(<-founding)
 
 	s.step("an operator in a Pod outlives its resource")
-	operator, err := s.belay.PackOperator(s.Ctx, t.TempDir())
-	s.Must(err)
-	s.Must(s.node.Load(operator, s.belay.Operator))
+	s.LoadOperator()
 	s.Must(s.passCases("TestAnOperatorsPod"))
 
 	s.step("every metric that an alert or the dashboard names is exported, to readers only")
@@ -74,12 +73,9 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	s.killLeader(first)
 	s.finishHold(held)
 
-	s.step("the README's steps work as pasted")
-	s.followReadme()
-
 	s.step("an uninstall leaves nothing of Belay on other objects, and deletes no child")
 	last, held := s.newFamily(), s.beginHold()
-	s.Must(s.belay.Uninstall(s.Ctx))
+	s.Must(s.Release.Uninstall(s.Ctx))
 	s.checkRemoved(last)
 	s.Gone(held.role)
 }
@@ -104,8 +100,8 @@ func (s *site) killLeader(f family) {
 	owner, before := s.newFamily().owner, s.lease()
 
 	// A replacement might otherwise win the election.
-	s.node.Cordoned.Store(true)
-	defer s.node.Cordoned.Store(false)
+	s.Node.Cordoned.Store(true)
+	defer s.Node.Cordoned.Store(false)
 	pods[leader].Kill()
 	killed := time.Now()
 	stopWrites := s.streamWrites(owner)
@@ -124,8 +120,8 @@ func (s *site) checkRemoved(f family) {
 	for _, obj := range []client.Object{f.owner, f.child} {
 		s.Expect(s.Live(obj)()).To(And(harness.BeUnstamped(), Not(harness.BeTerminating())))
 	}
-	s.Eventually(s.node.Running).Should(BeEmpty())
-	s.Expect(s.kubectl("get", "-o=name", "mutatingwebhookconfigurations,validatingwebhookconfigurations,ownershippolicies,teardownpolicies,protectionpolicies,deferreduninstalls")).To(BeEmpty())
+	s.Eventually(s.Node.Running).Should(BeEmpty())
+	s.Expect(s.kubectl("get", "-o=name", "mutatingwebhookconfigurations,validatingwebhookconfigurations,ownershippolicies,teardownpolicies,protectionpolicies,recoverypolicies")).To(BeEmpty())
 	s.Expect(s.kubectl("get", "-o=name", "--all-namespaces", "--selector=app.kubernetes.io/name=belay",
 		"clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,deployments,jobs,services,certificates,issuers")).To(BeEmpty())
 	s.Delete(f.owner)

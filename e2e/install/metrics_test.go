@@ -72,7 +72,7 @@ func (s *site) checkMetrics() {
 	s.Expect(status).To(Equal(http.StatusForbidden))
 
 	for _, file := range []string{"alerts.yaml", "dashboard.json"} {
-		text, err := os.ReadFile(filepath.Join(s.belay.Root, "config", "chart", "monitoring", file))
+		text, err := os.ReadFile(filepath.Join(s.Release.Root, "config", "chart", "monitoring", file))
 		s.Must(err)
 		var series []string
 		for _, name := range metricName.FindAllString(string(text), -1) {

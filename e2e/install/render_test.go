@@ -125,7 +125,7 @@ func TestChartRendersEveryOption(t *testing.T) {
 	g.Expect(names).NotTo(ContainElement(HavePrefix("Issuer/")))
 	g.Expect(json.Valid([]byte(dashboard))).To(BeTrue())
 
-	names, _ = render(t, asArgoCD[0], asArgoCD[1], "--set=metrics.enabled=false,teardownPolicy.enabled=false,uninstallHook.enabled=false,podDisruptionBudget.enabled=false")
+	names, _ = render(t, asArgoCD[0], asArgoCD[1], "--set=metrics.enabled=false,teardownPolicy.enabled=false,guardrails.enabled=false,uninstallHook.enabled=false,podDisruptionBudget.enabled=false")
 	g.Expect(names).NotTo(ContainElement(MatchRegexp("metrics|belay-uninstall|TeardownPolicy/|PodDisruptionBudget/")))
 }
 
@@ -133,6 +133,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 	for value, message := range map[string]string{
 		"replica=3":                                "replica",
 		"teardownPolicy.spec.mode=audit":           "Audit",
+		"guardrails.mode=enforce":                  "Enforce",
 		"teardownPolicy.spec.timeout=1d":           "timeout",
 		"certificate.issuerRef.kind=ClusterIssuer": "name",
 		"rbac.readAll=false":                       "needs teardownPolicy.spec.waitFor.kinds",

@@ -26,7 +26,7 @@ func (s *site) renewUnderWrites(owner client.Object) {
 	pods, oldSerial, oldCA := s.replicas(2), s.issuedSerial(), s.issued("ca.crt")
 	stopWrites := s.streamWrites(owner)
 
-	s.node.StaleVolumes.Store(true)
+	s.Node.StaleVolumes.Store(true)
 	s.renew("belay-ca")
 	// cert-manager signs with the CA in its cache, which may lag the renewal.
 	s.Eventually(func() []byte { s.renew("belay"); return s.issued("ca.crt") }).ShouldNot(Equal(oldCA))
@@ -40,7 +40,7 @@ func (s *site) renewUnderWrites(owner client.Object) {
 		}
 	}, kubeletLag, 2*time.Second).Should(Succeed())
 
-	s.node.StaleVolumes.Store(false)
+	s.Node.StaleVolumes.Store(false)
 	s.Expect(s.issuedSerial()).NotTo(Equal(oldSerial))
 	for _, pod := range pods {
 		s.Eventually(s.servedSerial).WithArguments(pod).Should(Equal(s.issuedSerial()))

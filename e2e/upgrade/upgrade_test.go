@@ -48,7 +48,7 @@ func TestThePresentBelayFinishesWhatTheReleasedOneBegan(t *testing.T) {
 	e.Eventually(func() (_ v1alpha1.ChildCounts, err error) {
 		counts, err = e.Counts(ownership)()
 		return counts, err
-	}).Should(And(HaveField("Kept", int32(1)), HaveField("Contested", int32(1)), HaveField("Orphaned", int32(1))))
+	}).Should(And(HaveField("Copied", int32(1)), HaveField("Kept", int32(1)), HaveField("Contested", int32(1)), HaveField("Orphaned", int32(1))))
 
 	upgrade()
 
@@ -82,7 +82,9 @@ func startReleased(e *harness.Env) (upgrade func()) {
 	}
 	e.Must(e.Cluster.InstallCRDs(e.Ctx, releasedCRDs...))
 	replica := e.Service.Replicas[0]
-	present := replica.Binary
+	present, flags := replica.Binary, replica.Flags
+	// The released program has no report of stuck objects to switch off.
+	replica.Flags = slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return flag == "--stuck-after=0" })
 	replica.Binary, err = programs.ReleasedBelay(e.Ctx)
 	e.Must(err)
 	e.Must(e.Belay.Start(e.Ctx))
@@ -94,7 +96,7 @@ func startReleased(e *harness.Env) (upgrade func()) {
 			stored := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: crd.Name}}
 			e.Change(stored, func() { stored.Spec = crd.Spec })
 		}
-		replica.Binary = present
+		replica.Binary, replica.Flags = present, flags
 		e.Must(e.Belay.Start(e.Ctx))
 	}
 }
@@ -146,7 +148,7 @@ func storeEveryClaimState(e *harness.Env) *storedClaims {
 	s.contested = s.child("contested")
 	e.Create(s.contested)
 	for _, child := range s.all() {
-		e.Eventually(s.states(child)).Should(ContainElement(child.Name))
+		e.Eventually(s.states(child)).Should(ContainElement(s.storedState(child)))
 	}
 	return s
 }
@@ -154,6 +156,14 @@ func storeEveryClaimState(e *harness.Env) *storedClaims {
 // all returns the children, each of which is named after its state.
 func (s *storedClaims) all() []*corev1.Secret {
 	return []*corev1.Secret{s.bound, s.pending, s.copied, s.kept, s.orphaned, s.contested, s.ended, s.pruned}
+}
+
+// storedState is the state that a child's binding should hold. A copy keeps the binding of its source.
+func (s *storedClaims) storedState(child *corev1.Secret) string {
+	if child == s.copied {
+		return s.bound.Name
+	}
+	return child.Name
 }
 
 // states reads the states of a child's claims from its binding.
@@ -175,7 +185,7 @@ func (s *storedClaims) states(child client.Object) func() ([]string, error) {
 func (s *storedClaims) expectUnchanged() {
 	s.Consistently(func(g Gomega) {
 		for _, child := range s.all() {
-			g.Expect(s.states(child)()).To(ContainElement(child.Name))
+			g.Expect(s.states(child)()).To(ContainElement(s.storedState(child)))
 			g.Expect(s.Live(child)()).NotTo(harness.BeTerminating())
 		}
 	}).Should(Succeed())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	shipped "belay.dev/belay/config/policies"
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/loopback"
 	"belay.dev/belay/e2e/internal/plane"
@@ -29,6 +31,7 @@ type bench struct {
 	*settings
 	*plane.Plane
 	version string
+	guarded bool
 	// meta acts as the admin, and bare with Belay's own credentials.
 	meta, bare metadata.Interface
 	belay      *service.Service
@@ -38,7 +41,7 @@ type bench struct {
 }
 
 func startBench(ctx context.Context, s *settings, m measure) (_ *bench, err error) {
-	b := &bench{settings: s}
+	b := &bench{settings: s, guarded: m.guarded}
 	options := plane.Options{Measured: true}
 	if m.unthrottled {
 		options.ControllerManagerFlags = []string{"--kube-api-qps=2000", "--kube-api-burst=4000"}
@@ -103,16 +106,48 @@ func (b *bench) install(ctx context.Context, proxied bool) (err error) {
 
 func (b *bench) pid() int { return b.belay.Replicas[0].PID() }
 
-// setUp starts Belay with the chart's TeardownPolicy and these others, and makes the children's namespaces.
+// setUp makes the children's namespaces, and starts Belay.
 func (b *bench) setUp(ctx context.Context, homes int, policies ...client.Object) (err error) {
 	if b.homes, err = b.createNamespaces(ctx, "home", homes); err != nil {
 		return err
 	}
+	return b.start(ctx, policies...)
+}
+
+// start starts Belay with the chart's TeardownPolicy, these others, and the guardrails if the measure has them.
+func (b *bench) start(ctx context.Context, policies ...client.Object) error {
 	if err := b.belay.Start(ctx); err != nil {
 		return err
 	}
 	for _, p := range append(policies, &v1alpha1.TeardownPolicy{ObjectMeta: metav1.ObjectMeta{Name: "default"}}) {
 		if err := b.ApplyPolicy(ctx, p); err != nil {
+			return err
+		}
+	}
+	if b.guarded {
+		return b.applyShipped(ctx, "guardrails")
+	}
+	return nil
+}
+
+// applyShipped creates what a ready-made file has, and waits until its policies are Ready.
+func (b *bench) applyShipped(ctx context.Context, name string) error {
+	text, err := shipped.Files.ReadFile(name + ".yaml")
+	if err != nil {
+		return err
+	}
+	objects, err := cluster.Decode(text)
+	if err != nil {
+		return err
+	}
+	for _, o := range objects {
+		if err := b.Client.Create(ctx, o); err != nil {
+			return err
+		}
+		if !cluster.IsPolicy(o) {
+			continue
+		}
+		if err := b.AwaitReady(ctx, o); err != nil {
 			return err
 		}
 	}
@@ -200,8 +235,13 @@ func (b *bench) repeat(ctx context.Context, steps ...step) error {
 
 // command runs a program as the admin, and drops its output.
 func (b *bench) command(ctx context.Context, path string, args ...string) (*exec.Cmd, error) {
+	return b.commandTo(ctx, nil, path, args...)
+}
+
+func (b *bench) commandTo(ctx context.Context, output io.Writer, path string, args ...string) (*exec.Cmd, error) {
 	var complaints strings.Builder
 	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Stdout = output
 	cmd.Env, cmd.Stderr = append(os.Environ(), "KUBECONFIG="+b.Kubeconfig, "KUBECACHEDIR="+filepath.Join(b.Dir, "cache")), &complaints
 	if err := cmd.Run(); err != nil {
 		return nil, fmt.Errorf("%s %s: %w: %s", filepath.Base(path), args[0], err, &complaints)

@@ -30,6 +30,8 @@ type measure struct {
 	crds int
 	// unthrottled raises the controller manager's rate limit.
 	unthrottled bool
+	// guarded has the guardrails enforce.
+	guarded bool
 }
 
 var measures = []measure{
@@ -39,15 +41,21 @@ var measures = []measure{
 	{name: "requests", about: "API requests of cascades, of admissions and at rest", run: (*bench).requests, untimed: true},
 	{name: "memory", about: "anonymous memory: idle, beside unrelated Secrets, with 100,000 children; admission while a policy changes", run: (*bench).memory},
 	{name: "cascade", about: "1,000 children: Belay, a bare client, the unthrottled collector, collection deletes", run: (*bench).cascade, unthrottled: true},
+	{name: "guarded-cascade", about: "the same under the guardrails", run: (*bench).cascade, unthrottled: true, guarded: true},
 	{name: "admission", about: "stamping against a fixed patch: CPU, and latency through the API server", run: (*bench).admission},
 	{name: "unrelated", about: "writes that don't concern Belay, with 50 policies", run: (*bench).unrelated},
 	{name: "scale", about: "10,000 children, and 1,000 owners of 10, against a bare client", run: (*bench).scale},
 	{name: "fairness", about: "what others see during a cascade of 10,000", run: (*bench).fairness},
 	{name: "shapes", about: "shared children, slow children and chains, at two sizes", run: (*bench).shapes},
 	{name: "protection", about: "a delete that a ProtectionPolicy allows, with 10,000 dependents", run: (*bench).protection},
-	{name: "uninstall", about: "helm uninstall under teardown-helm.yaml", run: (*bench).uninstall},
-	{name: "scan", about: "belay scan with 200 CRDs and 50,000 objects", run: (*bench).scan, crds: scannedCRDs},
+	{name: "uninstall", about: "helm uninstall under the guardrails", run: (*bench).uninstall, guarded: true},
+	{name: "scan", about: "belay scan, plan and why with 200 CRDs and 50,000 objects, live and from a snapshot", run: (*bench).scan, crds: crowdCRDs},
+	{name: "rest", about: "the guardrails in that cluster: memory, CPU to start, requests", run: (*bench).atRest, crds: crowdCRDs, guarded: true},
+	{name: "everyday", about: "writes and deletes there that nothing objects to", run: (*bench).everydayRequests, crds: crowdCRDs, guarded: true},
+	{name: "growth", about: "the guardrails with ten times the objects", run: (*bench).growth, crds: crowdCRDs, guarded: true},
+	{name: "volumes", about: "10,000 kept volumes: memory and requests", run: (*bench).volumes, unthrottled: true},
 	{name: "namespaces", about: "200 namespaces at once, with 100 CRDs", run: (*bench).namespaces, crds: 100, unthrottled: true},
+	{name: "guarded-namespaces", about: "the same under the guardrails", run: (*bench).namespaces, crds: 100, unthrottled: true, guarded: true},
 }
 
 // settings are the same for every measure.
@@ -87,7 +95,7 @@ func main() {
 func usage() {
 	fmt.Fprintln(os.Stderr, "Usage: bench [flags] [measure ...]\n\nMeasures (the default is all):")
 	for _, m := range measures {
-		fmt.Fprintf(os.Stderr, "  %-11s %s\n", m.name, m.about)
+		fmt.Fprintf(os.Stderr, "  %-19s %s\n", m.name, m.about)
 	}
 	fmt.Fprintln(os.Stderr, "\nFlags:")
 	flag.PrintDefaults()

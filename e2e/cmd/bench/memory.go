@@ -29,18 +29,8 @@ func (b *bench) memory(ctx context.Context, r *report) error {
 	if err := b.setUp(ctx, b.size(homes), p); err != nil {
 		return err
 	}
-	read := func(into *footprint, name string) step {
-		return func(ctx context.Context) error {
-			return inOrder(ctx,
-				func(ctx context.Context) error { return awaitQuiet(ctx, b.pid()) },
-				func(ctx context.Context) error { return pause(ctx, restFor) },
-				func(context.Context) error { return into.read(b.pid()) },
-				func(ctx context.Context) error { return b.profileHeap(ctx, name) },
-			)
-		}
-	}
 	restarts := func(into *footprint, name string) step {
-		return func(ctx context.Context) error { return b.repeat(ctx, b.belay.Stop, b.on, read(into, name)) }
+		return func(ctx context.Context) error { return b.repeat(ctx, b.belay.Stop, b.on, b.readMemory(into, name)) }
 	}
 	var idle, beside, admitted, children, rested footprint
 	var f *family
@@ -54,11 +44,11 @@ func (b *bench) memory(ctx context.Context, r *report) error {
 			}
 			return b.awaitBound(ctx, p, len(f.children))
 		},
-		read(&admitted, "children-admitted"), restarts(&children, "children"),
+		b.readMemory(&admitted, "children-admitted"), restarts(&children, "children"),
 		func(ctx context.Context) error {
 			return b.repeat(ctx, b.quiet, b.admitWhile(f, &calm, nil), b.admitWhile(f, &changing, p))
 		},
-		b.quiet, func(ctx context.Context) error { return pause(ctx, garbageLasts/time.Duration(b.shrink)) }, read(&rested, "children-rested"),
+		b.quiet, func(ctx context.Context) error { return pause(ctx, garbageLasts/time.Duration(b.shrink)) }, b.readMemory(&rested, "children-rested"),
 	)
 	each := func(all footprint) (kib series) {
 		for _, mib := range all.anonymous {
@@ -79,6 +69,18 @@ func (b *bench) memory(ctx context.Context, r *report) error {
 	r.latency("Admission while a policy changes", changing)
 	r.ratio("Changing / at rest, p99", changing.p99, calm.p99, atMost(2))
 	return err
+}
+
+// readMemory waits until Belay is at rest.
+func (b *bench) readMemory(into *footprint, name string) step {
+	return func(ctx context.Context) error {
+		return inOrder(ctx,
+			func(ctx context.Context) error { return awaitQuiet(ctx, b.pid()) },
+			func(ctx context.Context) error { return pause(ctx, restFor) },
+			func(context.Context) error { return into.read(b.pid()) },
+			func(ctx context.Context) error { return b.profileHeap(ctx, name) },
+		)
+	}
 }
 
 // admitWhile times marked creates, as dry runs, for three seconds. If there is a policy, it is changed at the start.

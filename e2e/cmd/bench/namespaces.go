@@ -17,17 +17,15 @@ import (
 
 var namespaces = corev1.SchemeGroupVersion.WithResource("namespaces")
 
-func (b *bench) deleteNamespaces(into *series, count int) step {
+func (b *bench) deleteNamespaces(into *cost, count int) step {
 	return func(ctx context.Context) error {
 		names, err := b.createNamespaces(ctx, cluster.UniqueName("doomed"), count)
 		if err = errors.Join(err, b.quiet(ctx)); err != nil {
 			return err
 		}
-		took, err := b.deleteAll(ctx, namespaces, names)
-		if err == nil {
-			into.add(took)
-		}
-		return err
+		return b.profiled(ctx, fmt.Sprint("namespaces belay ", b.belay.Replicas[0].Running()), func() error {
+			return b.charge(ctx, into, func() (float64, error) { return b.deleteAll(ctx, namespaces, names) })
+		})
 	}
 }
 
@@ -36,11 +34,11 @@ func (b *bench) namespaces(ctx context.Context, r *report) error {
 	if err := b.setUp(ctx, 0, ownership()); err != nil {
 		return err
 	}
-	var with, without series
+	var with, without cost
 	err := b.repeat(ctx, b.deleteNamespaces(&with, b.size(200)), b.off, b.deleteNamespaces(&without, b.size(200)), b.on)
-	r.figure("With Belay", with, "s", target{})
-	r.figure("Without Belay", without, "s", target{})
-	r.ratio("With / without", with, without, atMost(1.2))
+	r.cost("With Belay", with)
+	r.cost("Without Belay", without)
+	r.ratio("With / without", with.time, without.time, atMost(1.1))
 	return err
 }
 
@@ -48,14 +46,11 @@ func (b *bench) teardown(ctx context.Context, r *report) error {
 	if err := b.setUp(ctx, 0, ownership()); err != nil {
 		return err
 	}
-	var with, without, added series
+	var with, without cost
 	err := b.repeat(ctx, b.deleteNamespaces(&with, 1), b.off, b.deleteNamespaces(&without, 1), b.on)
-	for i := range without {
-		added.add(with[i] - without[i])
-	}
-	r.figure("No dependent, with Belay", with, "s", target{})
-	r.figure("No dependent, without Belay", without, "s", target{})
-	r.figure("Added by Belay", added, "s", under(1))
+	r.figure("No dependent, with Belay", with.time, "s", target{})
+	r.figure("No dependent, without Belay", without.time, "s", target{})
+	r.difference("Added by Belay", with.time, without.time, "s", under(1))
 	if err != nil {
 		return err
 	}

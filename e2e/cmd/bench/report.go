@@ -103,6 +103,15 @@ func (r *report) ratio(name string, subject, baseline series, t target) {
 	}
 }
 
+// difference subtracts from each run of the subject the baseline's run beside it.
+func (r *report) difference(name string, subject, baseline series, unit string, t target) {
+	var differences series
+	for i := range min(len(subject), len(baseline)) {
+		differences.add(subject[i] - baseline[i])
+	}
+	r.figure(name, differences, unit, t)
+}
+
 // cost reports all that one way of doing some work took.
 func (r *report) cost(name string, c cost) {
 	r.figure(name, c.time, "s", target{})

@@ -2,29 +2,18 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"belay.dev/belay/config/policies"
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/helm"
-	"belay.dev/belay/policy/v1alpha1"
 )
 
-// uninstall times real Helm under the shipped teardown-helm.yaml.
+// uninstall times real Helm.
 func (b *bench) uninstall(ctx context.Context, r *report) error {
-	text, err := policies.Files.ReadFile("teardown-helm.yaml")
-	if err != nil {
-		return err
-	}
-	shipped, err := cluster.Decode(text)
-	if err != nil {
-		return err
-	}
-	// The file begins with its ClusterRole.
-	policy := shipped[1].(*v1alpha1.TeardownPolicy)
-	if err := b.setUp(ctx, 1, policy, ownership()); err != nil {
+	if err := b.setUp(ctx, 1, ownership()); err != nil {
 		return err
 	}
 	release := helm.Release{Cluster: b.Cluster, Namespace: b.homes[0], Name: "shop"}
@@ -44,27 +33,37 @@ func (b *bench) uninstall(ctx context.Context, r *report) error {
 		}
 	}
 	var with, without cost
-	var deferred series
-	// The ClusterRole is access, and so is among the last to go.
+	var woken series
+	// The ClusterRole goes after the Deployment, whose delete is the one that waits.
 	withDependent := func(ctx context.Context) error {
 		dependent := cluster.Database.New(release.Namespace, "orders")
 		if err := release.Install(ctx, helm.Operator(cluster.Database), "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: shop}}",
 			"{apiVersion: example.com/v1, kind: Database, metadata: {name: orders, finalizers: [example.com/slow]}}"); err != nil {
 			return err
 		}
-		if err := inOrder(ctx, uninstall, b.quiet); err != nil {
+		command := release.Start(ctx, "uninstall")
+		if err := cluster.Await(ctx, func(ctx context.Context) error {
+			live, err := b.Metadata(ctx, dependent)
+			if err == nil && live.DeletionTimestamp == nil {
+				return errors.New("the dependent has not been deleted yet")
+			}
+			return err
+		}); err != nil {
 			return err
 		}
 		took, err := b.untilGone(ctx, rbacv1.SchemeGroupVersion.WithResource("clusterroles"), []string{"shop"}, func() error {
 			return b.RemoveFinalizer(ctx, dependent, "example.com/slow")
 		})
-		deferred.add(took)
+		woken.add(took)
+		if err == nil {
+			_, err = command.Wait()
+		}
 		return err
 	}
-	err = b.repeat(ctx, plain(&with), withDependent, b.quiet, b.off, plain(&without), b.on)
+	err := b.repeat(ctx, plain(&with), withDependent, b.quiet, b.off, plain(&without), b.on)
 	r.cost("100 objects and no dependent", with)
 	r.cost("The same without Belay", without)
-	r.ratio("With / without", with.time, without.time, atMost(1.5))
-	r.figure("From the last dependent to the last deferred delete", deferred, "s", atMost(2))
+	r.ratio("With / without", with.time, without.time, atMost(1.25))
+	r.figure("From the last dependent to Helm's delete of the operator's role", woken, "s", atMost(2))
 	return err
 }

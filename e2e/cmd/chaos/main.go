@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"belay.dev/belay/e2e/internal/chaos"
-	"belay.dev/belay/e2e/internal/programs"
 	"belay.dev/belay/e2e/internal/seeded"
 )
 
@@ -17,6 +16,5 @@ func main() {
 	flag.IntVar(&options.Operations, "operations", 2000, "least number of operations that the API server accepts")
 	flag.IntVar(&options.Kills, "kills", 50, "least number of replicas killed")
 	flag.IntVar(&options.APIServerRestarts, "restarts", 2, "number of restarts of the API server")
-	flag.BoolVar(&options.Released, "released", false, "test the release, commit "+programs.ReleasedCommit+", in place of the checkout")
 	seeded.Main(func(ctx context.Context) (seeded.Report, error) { return chaos.Run(ctx, options) }, "the checker found something wrong")
 }

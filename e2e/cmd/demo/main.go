@@ -59,7 +59,7 @@ func choose(letters []string) ([]founding.Scenario, error) {
 	for _, letter := range letters {
 		i := slices.IndexFunc(founding.Scenarios, func(s founding.Scenario) bool { return strings.EqualFold(s.Letter, letter) })
 		if i < 0 {
-			return nil, fmt.Errorf("no case %q: name some of A to F, or none for all", letter)
+			return nil, fmt.Errorf("no case %q: name some of A to H, or none for all", letter)
 		}
 		chosen = append(chosen, founding.Scenarios[i])
 	}
@@ -76,7 +76,7 @@ func play(ctx context.Context, p *plane.Plane, scenarios []founding.Scenario) er
 		return err
 	}
 	defer belay.Close()
-	fmt.Printf("Kubernetes %s is running. Each case is played twice, with the same flawed operator.\n", version.GitVersion)
+	fmt.Printf("Kubernetes %s is running. Each case is played twice, with the same flawed operator or mistake.\n", version.GitVersion)
 	fmt.Println("Lines that start with | are read from the cluster.")
 
 	for i, scenario := range scenarios {

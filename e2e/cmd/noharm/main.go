@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"belay.dev/belay/e2e/internal/noharm"
-	"belay.dev/belay/e2e/internal/programs"
 	"belay.dev/belay/e2e/internal/seeded"
 )
 
@@ -16,6 +15,5 @@ func main() {
 	flag.Uint64Var(&options.Seed, "seed", 1, "seed of the stories")
 	flag.IntVar(&options.Stories, "stories", 80, "number of stories; 0 plays one for each trait")
 	flag.DurationVar(&options.Bound, "bound", noharm.DefaultBound, "how much later than without Belay an object may go")
-	flag.BoolVar(&options.Released, "released", false, "test the release, commit "+programs.ReleasedCommit+", in place of the checkout")
-	seeded.Main(func(ctx context.Context) (seeded.Report, error) { return noharm.Run(ctx, options) }, "something that goes without Belay didn't go with it")
+	seeded.Main(func(ctx context.Context) (seeded.Report, error) { return noharm.Run(ctx, options) }, "Belay changed what goes, or delayed it too long")
 }

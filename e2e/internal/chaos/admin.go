@@ -24,7 +24,6 @@ type admin struct {
 	cluster  *cluster.Cluster
 	replicas []*service.Replica
 	random   *rand.Rand
-	released bool
 	history  *history
 	done     map[string]int
 }
@@ -48,7 +47,7 @@ var upsets = []struct {
 func (a *admin) work(ctx, storming context.Context) error {
 	for {
 		for _, i := range a.random.Perm(len(upsets)) {
-			owner, lasts := oneOf(a.random, ownerKinds(a.released)...), between(a.random, time.Second, 5*time.Second)
+			owner, lasts := oneOf(a.random, ownerKinds...), between(a.random, time.Second, 5*time.Second)
 			if !seeded.Pause(storming, between(a.random, 2*time.Second, 12*time.Second)) {
 				return nil
 			}
@@ -64,30 +63,30 @@ func (a *admin) work(ctx, storming context.Context) error {
 
 // change edits an object, however often the API server is away.
 func (a *admin) change(ctx context.Context, obj client.Object, edit func()) error {
-	return cluster.Await(ctx, func(ctx context.Context) error { return a.cluster.Change(ctx, obj, edit) })
+	return cluster.AwaitUpTo(ctx, patience, func(ctx context.Context) error { return a.cluster.Change(ctx, obj, edit) })
 }
 
 // replace deletes an object, waits until it has gone, and creates it again.
 func (a *admin) replace(ctx context.Context, obj client.Object, meanwhile func(), before func(context.Context) error) error {
-	if err := cluster.Await(ctx, func(ctx context.Context) error {
+	if err := cluster.AwaitUpTo(ctx, patience, func(ctx context.Context) error {
 		return errors.Join(client.IgnoreNotFound(a.cluster.Client.Delete(ctx, obj)), before(ctx), a.cluster.CheckGone(ctx, obj))
 	}); err != nil {
 		return err
 	}
 	meanwhile()
-	return cluster.Await(ctx, func(ctx context.Context) error {
+	return cluster.AwaitUpTo(ctx, patience, func(ctx context.Context) error {
 		return client.IgnoreAlreadyExists(a.cluster.Client.Create(ctx, obj))
 	})
 }
 
 func (a *admin) editPolicy(ctx context.Context, owner cluster.CustomKind, _ func()) error {
-	policy, timeout := ownershipOf(owner, a.released), between(a.random, time.Hour, 2*time.Hour).Round(time.Second)
+	policy, timeout := ownershipOf(owner), between(a.random, time.Hour, 2*time.Hour).Round(time.Second)
 	return a.change(ctx, policy, func() { policy.Spec.Timeout = &metav1.Duration{Duration: timeout} })
 }
 
 func (a *admin) auditPolicy(ctx context.Context, owner cluster.CustomKind, meanwhile func()) error {
 	defer a.history.beginLapse(owner.Kind, true)()
-	policy := ownershipOf(owner, a.released)
+	policy := ownershipOf(owner)
 	if err := a.change(ctx, policy, func() { policy.Spec.Mode = v1alpha1.ModeAudit }); err != nil {
 		return err
 	}
@@ -100,7 +99,7 @@ func (a *admin) auditPolicy(ctx context.Context, owner cluster.CustomKind, meanw
 
 func (a *admin) deletePolicy(ctx context.Context, owner cluster.CustomKind, meanwhile func()) error {
 	defer a.history.beginLapse(owner.Kind, true)()
-	policy := ownershipOf(owner, a.released)
+	policy := ownershipOf(owner)
 	if err := a.replace(ctx, policy, meanwhile, func(context.Context) error { return nil }); err != nil {
 		return err
 	}
@@ -114,13 +113,13 @@ func (a *admin) removeDefinition(ctx context.Context, _ cluster.CustomKind, mean
 	if err := a.replace(ctx, cluster.Gadget.CRD(), meanwhile, func(ctx context.Context) error { return finalizeAll(ctx, a.cluster) }); err != nil {
 		return err
 	}
-	return a.cluster.AwaitReady(ctx, ownershipOf(cluster.Gadget, a.released))
+	return a.cluster.AwaitReady(ctx, ownershipOf(cluster.Gadget))
 }
 
 func (a *admin) removeRights(ctx context.Context, _ cluster.CustomKind, meanwhile func()) error {
 	grant := func(granted bool) error {
-		for _, owner := range ownerKinds(a.released) {
-			role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: cluster.GrantName(ownershipOf(owner, a.released))}}
+		for _, owner := range ownerKinds {
+			role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: cluster.GrantName(ownershipOf(owner))}}
 			if err := a.change(ctx, role, func() { role.Labels[cluster.AggregateLabel] = fmt.Sprint(granted) }); err != nil {
 				return err
 			}
@@ -150,7 +149,7 @@ var approval = regexp.MustCompile(regexp.QuoteMeta(v1alpha1.AnnotationApprovePru
 // approve approves each paused cascade after a moment, until ctx ends.
 func (a *admin) approve(ctx context.Context) {
 	for seeded.Pause(ctx, 2*time.Second) {
-		policy := ownershipOf(cluster.Gadget, a.released)
+		policy := ownershipOf(cluster.Gadget)
 		// If this fails, the next round tries again.
 		_ = a.cluster.Change(ctx, policy, func() {
 			if paused := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionPaused); paused != nil && paused.Reason == "CascadeLimit" && approval.MatchString(paused.Message) {

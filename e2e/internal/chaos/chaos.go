@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -18,6 +19,7 @@ import (
 	"belay.dev/belay/e2e/internal/plane"
 	"belay.dev/belay/e2e/internal/seeded"
 	"belay.dev/belay/e2e/internal/service"
+	"belay.dev/belay/internal/timers"
 )
 
 // Options sets the size of a run. It goes on until it has reached every number.
@@ -25,8 +27,10 @@ type Options struct {
 	// Seed fixes the operations, faults and victims that are drawn, but not how they interleave.
 	Seed                                 uint64
 	Operations, Kills, APIServerRestarts int
-	// Race and Released choose the build of Belay. A run against the release leaves out the policies and fields that it lacks.
-	Race, Released bool
+	// Race runs Belay with the race detector.
+	Race bool
+	// Timers, if set, replaces Belay's own.
+	Timers *timers.Timers
 	// Progress receives a line now and then.
 	Progress io.Writer
 }
@@ -34,8 +38,13 @@ type Options struct {
 // Run starts a control plane, plays a run on it and stops it. The logs stay unless the run passed.
 func Run(ctx context.Context, options Options) (report *Report, err error) {
 	began := time.Now()
+	audit, err := newAuditLog()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, audit.remove()) }()
 	// Without its cache the API server resumes a watch from any revision, also after a restart, so the checker misses nothing.
-	p, err := plane.Start(ctx, plane.Options{APIServerFlags: []string{"--watch-cache=false", "--etcd-compaction-interval=0"}})
+	p, err := plane.Start(ctx, plane.Options{APIServerFlags: append(audit.flags(), "--watch-cache=false", "--etcd-compaction-interval=0")})
 	if err != nil {
 		return nil, err
 	}
@@ -47,12 +56,12 @@ func Run(ctx context.Context, options Options) (report *Report, err error) {
 		_, _ = fmt.Fprintf(options.Progress, "The logs and the history are in %s\n", p.Dir)
 		err = errors.Join(err, p.Stop())
 	}()
-	s, err := service.Start(ctx, p.Cluster, p.Dir, service.Options{Replicas: 2, Proxy: true, Race: options.Race, Released: options.Released, Flags: []string{"--log-level=debug"}})
+	s, err := service.Start(ctx, p.Cluster, p.Dir, service.Options{Replicas: 2, Proxy: true, Race: options.Race, Timers: options.Timers, Flags: []string{"--log-level=debug"}})
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	r := &run{Options: options, plane: p, service: s, report: &Report{Seed: options.Seed}}
+	r := &run{Options: options, plane: p, service: s, audit: audit, report: &Report{Seed: options.Seed}}
 	if err := r.play(ctx); err != nil {
 		return nil, err
 	}
@@ -64,7 +73,9 @@ type run struct {
 	Options
 	plane   *plane.Plane
 	service *service.Service
+	audit   auditLog
 	report  *Report
+	disks   *diskUsers
 }
 
 func (r *run) random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(r.Seed, stream)) }
@@ -77,25 +88,29 @@ func (r *run) play(ctx context.Context) (err error) {
 	defer background.Wait()
 	defer stop()
 
-	if err := applyPolicies(ctx, r.plane.Cluster, r.Released); err != nil {
+	if err := applyPolicies(ctx, r.plane.Cluster); err != nil {
 		return err
 	}
 	journal, err := startJournal(ctx, r.plane.Cluster, &background)
 	if err != nil {
 		return err
 	}
-	users, err := newUsers(ctx, r.plane.Cluster, r.random(1), r.Released)
+	users, err := newUsers(ctx, r.plane.Cluster, r.random(1))
 	if err != nil {
 		return err
 	}
 	defer func() {
 		err = errors.Join(err, os.WriteFile(filepath.Join(r.plane.Dir, "history.log"), chronicle(users.history, journal.snapshot()), 0o644))
 	}()
+	if r.disks, err = newDiskUsers(ctx, r.plane.Cluster, r.random(5), users.history, &background); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.disks.removeFolders()) }()
 	killer, err := newKiller(r.plane, r.service, r.random(2))
 	if err != nil {
 		return err
 	}
-	admin := &admin{cluster: r.plane.Cluster, replicas: r.service.Replicas, random: r.random(4), released: r.Released, history: users.history, done: map[string]int{}}
+	admin := &admin{cluster: r.plane.Cluster, replicas: r.service.Replicas, random: r.random(4), history: users.history, done: map[string]int{}}
 	background.Go(func() { killer.supervise(ctx) })
 	background.Go(func() { admin.approve(ctx) })
 	if err := r.storm(ctx, users, admin, killer); err != nil {
@@ -121,6 +136,7 @@ func (r *run) storm(ctx context.Context, users *users, admin *admin, killer *kil
 	var usersErr, adminErr error
 	workers.Go(func() { adminErr = admin.work(ctx, storming); calm() })
 	workers.Go(func() { usersErr = users.work(storming); calm() })
+	workers.Go(func() { r.disks.work(storming) })
 	workers.Go(func() { r.report.Faults = injectFaults(storming, r.service.Proxy, r.random(3)) })
 
 	for report := r.report; report.Kills < r.Kills || int(users.accepted.Load()) < r.Operations || report.APIServerRestarts < r.APIServerRestarts; {
@@ -144,6 +160,7 @@ func (r *run) storm(ctx context.Context, users *users, admin *admin, killer *kil
 	calm()
 	workers.Wait()
 	r.report.Operations, r.report.Refused, r.report.Upsets = users.done, users.refused, admin.done
+	maps.Copy(r.report.Operations, r.disks.done)
 	return errors.Join(usersErr, adminErr)
 }
 
@@ -155,6 +172,8 @@ func (r *run) settle(ctx context.Context, users *users, journal *journal) (Verdi
 	for deadline := time.Now().Add(settleLimit); seeded.Pause(ctx, 2*time.Second); {
 		late := time.Now().After(deadline)
 		verdict, err := r.inspect(ctx, users, journal, late)
+		r.disks.finishRestores(ctx)
+		verdict.judgeDisks(r.disks.snapshot(), fileExists)
 		if late || err == nil && verdict.settled() {
 			return verdict, err
 		}
@@ -168,6 +187,11 @@ func (r *run) inspect(ctx context.Context, users *users, journal *journal, final
 	}
 	// Asking Belay is costly, and pointless while something is still going.
 	changes := journal.snapshot()
+	unasked, err := r.audit.unasked()
+	if err != nil {
+		return Verdict{}, err
+	}
+	users.history.unasked = unasked
 	if verdict := judge(users.history, changes, nil); !final && len(verdict.Stuck)+len(verdict.Unstamped) > 0 {
 		return verdict, nil
 	}

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+
+	"belay.dev/belay/e2e/internal/harness"
 )
 
 func TestAShortRunFindsNothingWrong(t *testing.T) {
@@ -12,7 +14,7 @@ func TestAShortRunFindsNothingWrong(t *testing.T) {
 		t.Skip("needs a control plane of its own")
 	}
 	g := NewWithT(t)
-	report, err := Run(t.Context(), Options{Seed: 1, Operations: 250, Kills: 6, APIServerRestarts: 1, Race: true, Progress: t.Output()})
+	report, err := Run(t.Context(), Options{Seed: 1, Operations: 250, Kills: 6, APIServerRestarts: 1, Race: true, Timers: new(harness.ShortTimers()), Progress: t.Output()})
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Log(report)
 	g.Expect(report.Passed()).To(BeTrue())

@@ -55,6 +55,7 @@ func judge(h *history, changes []change, reported map[ref]bool) Verdict {
 		c.judgeSurvivor(o, reported[o.ref])
 	}
 	c.judgeReleases()
+	c.judgeCycles()
 	for _, findings := range [][]string{c.Stuck, c.Unreported, c.Unstamped} {
 		slices.Sort(findings)
 	}
@@ -131,6 +132,10 @@ func (c *checker) judgeDeletion(was, deletion change) {
 	c.Deletions++
 	var objection string
 	switch {
+	case was.Labels[labelHoard] != "":
+		objection = c.objectionToLoss(was)
+	case was.Namespace == diskNamespace:
+		// These claims are judged by their disks.
 	case was.ref.Kind == "ConfigMap" && was.Labels[labelVault] != "":
 		if _, needed := c.objects[dependentOf(was.ref)]; needed {
 			objection = fmt.Sprintf("%s still needed it", dependentOf(was.ref))
@@ -139,7 +144,8 @@ func (c *checker) judgeDeletion(was, deletion change) {
 	case releaseOf(was) != "", was.Labels["owner"] == "helm":
 		// A release is judged by how it ends up.
 	case c.inTerminatingNamespace(was.ref):
-		if dependent, ok := c.objects[ref{"Database", was.Namespace, "orders"}]; ok && was.ref.Kind == "Role" && len(dependent.Finalizers) > 0 {
+		held := was.ref.Kind == "Role" || was.Labels[labelCredentials] != ""
+		if dependent, ok := c.objects[ref{"Database", was.Namespace, "orders"}]; ok && held && len(dependent.Finalizers) > 0 {
 			objection = fmt.Sprintf("%s still needed it", dependent.ref)
 		}
 	default:

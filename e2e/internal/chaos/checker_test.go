@@ -128,12 +128,12 @@ func TestTheCheckerTellsRightFromWrong(t *testing.T) {
 			s.forced[s.objects[owner].UID] = true
 			s.remove(owner, child, definition)
 		}, "Wrongful", "with its CRD"},
-		"a delay that is kept":   {play: func(s *story) { s.create(group); s.create(second, group); s.force(group); s.wait(); s.remove(second) }},
-		"a delay that is cut":    {func(s *story) { s.create(group); s.create(second, group); s.force(group); s.remove(second) }, "Wrongful", "delay"},
-		"a grace that is over":   {play: func(s *story) { s.create(second, group); s.wait(); s.wait(); s.remove(second) }},
-		"a grace that is cut":    {func(s *story) { s.create(second, group); s.remove(second) }, "Wrongful", "never existed"},
-		"a lost deferred delete": {func(s *story) { s.create(vault); s.releases[vault] = helmUninstalled }, "Stuck", "uninstalled"},
-		"a reinstalled release":  {func(s *story) { s.create(vault); s.releases[vault] = helmInstalled }, "Wrongful", "is installed"},
+		"a delay that is kept":             {play: func(s *story) { s.create(group); s.create(second, group); s.force(group); s.wait(); s.remove(second) }},
+		"a delay that is cut":              {func(s *story) { s.create(group); s.create(second, group); s.force(group); s.remove(second) }, "Wrongful", "delay"},
+		"a grace that is over":             {play: func(s *story) { s.create(second, group); s.wait(); s.wait(); s.remove(second) }},
+		"a grace that is cut":              {func(s *story) { s.create(second, group); s.remove(second) }, "Wrongful", "never existed"},
+		"an uninstall that left something": {func(s *story) { s.create(vault); s.releases[vault] = helmUninstalled }, "Stuck", "uninstalled"},
+		"a reinstalled release":            {func(s *story) { s.create(vault); s.releases[vault] = helmInstalled }, "Wrongful", "is installed"},
 		"a protected object": {func(s *story) {
 			s.create(vault)
 			s.record(vault, false, func(meta *metav1.ObjectMeta) { meta.Labels[labelVault] = "true" })

@@ -19,6 +19,9 @@ type history struct {
 	orphaning map[types.UID]bool
 	// copies has the objects that were made from another's metadata, and untouchable those that only the patcher tried to have deleted.
 	copies, untouchable map[ref]bool
+	// overridden has the hoards whose top a user labelled. unasked is from the API server's audit log.
+	overridden map[string]bool
+	unasked    map[ref]bool
 	// releases has each Helm release under the name of its ConfigMap.
 	releases map[ref]helmRun
 
@@ -45,6 +48,7 @@ type entry struct {
 func newHistory() *history {
 	return &history{
 		deleted: map[types.UID]time.Time{}, forced: map[types.UID]bool{}, orphaning: map[types.UID]bool{},
+		overridden: map[string]bool{}, unasked: map[ref]bool{},
 		copies: map[ref]bool{}, untouchable: map[ref]bool{}, releases: map[ref]helmRun{},
 	}
 }

@@ -26,6 +26,9 @@ import (
 	"belay.dev/belay/e2e/internal/service"
 )
 
+// patience is for a wait that may span a restart of the API server, which takes over a minute on a busy machine.
+const patience = 3 * cluster.Patience
+
 // killer sends SIGKILL to replicas and, as a kubelet would, starts those that have ended.
 type killer struct {
 	plane    *plane.Plane
@@ -59,7 +62,7 @@ func (k *killer) supervise(ctx context.Context) {
 func (k *killer) strike(ctx context.Context, report *Report) error {
 	work, victims, expire := between(k.random, time.Second, 4*time.Second), k.random.IntN(10), k.random.IntN(10) == 0
 	var leader int
-	if err := cluster.Await(ctx, func(ctx context.Context) error {
+	if err := cluster.AwaitUpTo(ctx, patience, func(ctx context.Context) error {
 		if leader = slices.IndexFunc(k.replicas, func(r *service.Replica) bool { return k.leads(ctx, r) }); leader < 0 {
 			return errors.New("no replica leads")
 		}

@@ -45,14 +45,16 @@ var operations = []operation{
 	{"delete a namespace", 2, (*users).deleteNamespace},
 	{"clear a finalizer", 15, (*users).finalize},
 	{"patch as a user who may not delete", 12, withOwners((*users).tamper)},
-}
-
-// unreleasedOperations need policies that the release lacks.
-var unreleasedOperations = []operation{
 	{"install a Helm release", 2, (*users).installRelease},
 	{"uninstall a Helm release", 2, (*users).uninstallRelease},
 	{"delete a protected object", 3, (*users).createVault},
 	{"delete an object that is no longer protected", 2, (*users).deleteVault},
+	{"delete the top of a protected object's chain of owners", 4, (*users).raidChain},
+	{"give a protected object an owner that has gone", 2, (*users).abandonTreasure},
+	{"delete a protected object's namespace", 2, (*users).raidNamespace},
+	{"delete a protected volume's claim", 2, (*users).raidVolume},
+	{"delete the CRD of a protected object's owner", 1, (*users).raidDefinition},
+	{"delete by an override", 5, (*users).overrideHoard},
 }
 
 func withOwners(draw func(*users) (ref, request)) func(*users) (ref, request) {
@@ -82,7 +84,7 @@ func (u *users) sometimesSlow(r ref, obj client.Object, percent int) client.Obje
 }
 
 func (u *users) ownerKind() string {
-	return oneOf(u.random, append(ownerKinds(u.released), cluster.Widget)...).Kind
+	return oneOf(u.random, append(slices.Clone(ownerKinds), cluster.Widget)...).Kind
 }
 
 // createOwner makes some Widgets children too, which gives chains, and some pairs owners of each other.
@@ -137,7 +139,8 @@ func (u *users) createNamespace() (ref, request) {
 	r := u.newRef("Namespace")
 	ns, dependent := r.object(), ref{"Database", r.Name, "orders"}
 	ns.SetLabels(map[string]string{labelRun: "true"})
-	objs := []client.Object{ns, ref{"Role", r.Name, heldRole}.object(), u.sometimesSlow(dependent, dependent.object(), 100)}
+	finalized := u.sometimesSlow(dependent, dependent.object(), 100)
+	objs := append([]client.Object{ns, ref{"Role", r.Name, heldRole}.object(), finalized}, u.overlapping(finalized)...)
 	if u.chance(50) {
 		u.tenants = append(u.tenants, r.Name)
 		return r, u.create(objs...)

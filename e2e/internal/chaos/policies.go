@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -22,19 +23,14 @@ const (
 
 var team = cluster.CustomKind{Group: "example.com", Kind: "Team", ClusterScoped: true}
 
-// ownerKinds lists the kinds that have an OwnershipPolicy. The release lacks the fields of a Team's.
-func ownerKinds(released bool) []cluster.CustomKind {
-	if released {
-		return []cluster.CustomKind{cluster.Widget, cluster.Gadget}
-	}
-	return []cluster.CustomKind{cluster.Widget, cluster.Gadget, team}
-}
+// ownerKinds lists the kinds that have an OwnershipPolicy.
+var ownerKinds = []cluster.CustomKind{cluster.Widget, cluster.Gadget, team}
 
 func runNamespaces() *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchLabels: map[string]string{labelRun: "true"}}
 }
 
-func ownershipOf(owner cluster.CustomKind, released bool) *v1alpha1.OwnershipPolicy {
+func ownershipOf(owner cluster.CustomKind) *v1alpha1.OwnershipPolicy {
 	policy := &v1alpha1.OwnershipPolicy{ObjectMeta: metav1.ObjectMeta{Name: owner.Resource()}, Spec: v1alpha1.OwnershipPolicySpec{
 		Owner: v1alpha1.Owner{Group: owner.Group, Kind: owner.Kind, NamespaceSelector: &metav1.LabelSelector{}},
 		Children: v1alpha1.Children{NamespaceSelector: runNamespaces(), Kinds: []v1alpha1.Kind{
@@ -43,39 +39,39 @@ func ownershipOf(owner cluster.CustomKind, released bool) *v1alpha1.OwnershipPol
 		KeepWhile:  fmt.Sprintf("!has(owner.metadata.labels) || !(%q in owner.metadata.labels)", labelRetired),
 		PruneLimit: new(int32(1_000_000)),
 	}}
-	switch {
-	case released:
-	case owner == cluster.Gadget:
+	switch owner {
+	case cluster.Gadget:
 		policy.Spec.Order, policy.Spec.CascadeLimit = v1alpha1.OrderFirst, new(int32(4))
-	case owner == team:
+	case team:
 		policy.Spec.DeleteChildren = v1alpha1.DeleteAfterOwner
 		policy.Spec.Delay, policy.Spec.PendingGrace = &metav1.Duration{Duration: delay}, &metav1.Duration{Duration: pendingGrace}
 	}
 	return policy
 }
 
-func applyPolicies(ctx context.Context, c *cluster.Cluster, released bool) error {
+func applyPolicies(ctx context.Context, c *cluster.Cluster) error {
 	if err := c.InstallCRDs(ctx, team.CRD()); err != nil {
+		return err
+	}
+	if err := installChests(ctx, c); err != nil {
 		return err
 	}
 	named, vaults := metav1.ObjectMeta{Name: "chaos"}, &metav1.LabelSelector{MatchLabels: map[string]string{labelVault: "true"}}
 	policies := []client.Object{&v1alpha1.TeardownPolicy{ObjectMeta: named, Spec: v1alpha1.TeardownPolicySpec{NamespaceSelector: runNamespaces()}}}
-	for _, owner := range ownerKinds(released) {
-		policies = append(policies, ownershipOf(owner, released))
+	for _, owner := range ownerKinds {
+		policies = append(policies, ownershipOf(owner))
 	}
-	if !released {
-		policies = append(policies,
-			&v1alpha1.TeardownPolicy{ObjectMeta: metav1.ObjectMeta{Name: "helm"}, Spec: v1alpha1.TeardownPolicySpec{
-				Scope: v1alpha1.ScopeHelmRelease, NamespaceSelector: runNamespaces(),
-				Hold: []v1alpha1.Hold{{Kind: v1alpha1.Kind{Kind: "ConfigMap"}}, {Kind: v1alpha1.Kind{Kind: "ServiceAccount"}}},
-			}},
-			&v1alpha1.ProtectionPolicy{ObjectMeta: named, Spec: v1alpha1.ProtectionPolicySpec{
-				Objects:       []v1alpha1.Protect{{Kind: v1alpha1.Kind{Kind: "ConfigMap"}, Selector: vaults, Name: &v1alpha1.DependentSource{Path: "spec.vault"}}},
-				NeededBy:      &v1alpha1.NeededBy{Kinds: []v1alpha1.DependentKind{{Kind: cluster.Database.PolicyKind(), Selector: vaults}}},
-				FailurePolicy: admissionregistrationv1.Fail,
-			}})
-	}
-	for _, policy := range policies {
+	policies = append(policies,
+		&v1alpha1.TeardownPolicy{ObjectMeta: metav1.ObjectMeta{Name: "helm"}, Spec: v1alpha1.TeardownPolicySpec{
+			Scope: v1alpha1.ScopeHelmRelease, NamespaceSelector: runNamespaces(),
+			Hold: []v1alpha1.Hold{{Kind: v1alpha1.Kind{Kind: "ConfigMap"}}, {Kind: v1alpha1.Kind{Kind: "ServiceAccount"}}},
+		}},
+		&v1alpha1.ProtectionPolicy{ObjectMeta: named, Spec: v1alpha1.ProtectionPolicySpec{
+			Objects:       []v1alpha1.Protect{{Kind: v1alpha1.Kind{Kind: "ConfigMap"}, Selector: vaults, Name: &v1alpha1.DependentSource{Path: "spec.vault"}}},
+			NeededBy:      &v1alpha1.NeededBy{Kinds: []v1alpha1.DependentKind{{Kind: cluster.Database.PolicyKind(), Selector: vaults}}},
+			FailurePolicy: admissionregistrationv1.Fail,
+		}})
+	for _, policy := range slices.Concat(policies, treasurePolicies(), overlappingPolicies()) {
 		if err := c.ApplyPolicy(ctx, policy); err != nil {
 			return err
 		}

@@ -3,9 +3,11 @@ package chaos
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/helm"
+	"belay.dev/belay/e2e/internal/seeded"
 )
 
 // helmRun is the last thing that Helm was asked to do with a release, and whether it succeeded.
@@ -36,14 +38,14 @@ func (u *users) runHelm(r ref, outcome helmRun, run request) (ref, request) {
 	}
 }
 
-// installRelease installs a ConfigMap, a ServiceAccount and a dependent, often under the name of a release whose deletes may still be deferred.
+// installRelease installs a ConfigMap, a ServiceAccount and a dependent, often under the name of a release that was just uninstalled.
 func (u *users) installRelease() (ref, request) {
 	r := u.newLasting("ConfigMap")
 	if len(u.uninstalled) > 0 && u.chance(60) {
 		r = u.take(&u.uninstalled, 1)
 	}
-	dependent := ref{"Database", r.Namespace, fmt.Sprint(r.Name, "-", u.serial)}
-	u.installed, u.slow = append(u.installed, r), append(u.slow, dependent)
+	dependent := dependentOfRelease(r)
+	u.installed = append(u.installed, r)
 	manifests := []string{
 		fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {serial: '%d'}}", r.Name, u.serial),
 		fmt.Sprintf("{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s}}", r.Name),
@@ -59,12 +61,24 @@ func (u *users) uninstallRelease() (ref, request) {
 	r := u.take(&u.installed, 3)
 	u.uninstalled = append(u.uninstalled, r)
 	return u.runHelm(r, helmUninstalled, func(ctx context.Context) error {
-		_, err := u.release(r).Run(ctx, "uninstall")
+		uninstall := u.release(r).Start(ctx, "uninstall")
+		// The users send one operation at a time, so this one plays the operator that Helm waits for.
+		for running := true; running; seeded.Pause(ctx, 200*time.Millisecond) {
+			running = uninstall.Running()
+			dependent := dependentOfRelease(r).object()
+			if live, err := u.cluster.Metadata(ctx, dependent); err == nil && live.DeletionTimestamp != nil {
+				// If this fails, the next round or the end of the run clears it.
+				_ = u.cluster.RemoveFinalizer(ctx, dependent, slowFinalizer)
+			}
+		}
+		_, err := uninstall.Wait()
 		return err
 	})
 }
 
-// judgeReleases checks that no deferred delete was lost, and that none was made on a release that is installed again.
+func dependentOfRelease(r ref) ref { return ref{"Database", r.Namespace, r.Name} }
+
+// judgeReleases checks that an uninstall left nothing, and that nothing went of a release that is installed again.
 func (c *checker) judgeReleases() {
 	for r, last := range c.releases {
 		for _, part := range []ref{r, {"ServiceAccount", r.Namespace, r.Name}} {

@@ -11,6 +11,8 @@ import (
 type Verdict struct {
 	// Wrongful lists deletions that no rule allows, and Stuck what is still terminating.
 	Wrongful, Stuck []string
+	// Deadlocked lists the pairs of objects that are still held for each other.
+	Deadlocked []string
 	// Unreported lists the children that no owner wants, that nobody asked to keep and that belay orphans leaves out.
 	Unreported []string
 	// Abandoned lists the owners that Belay let go too soon, and Unstamped the children of living owners that it never bound.
@@ -20,11 +22,17 @@ type Verdict struct {
 	Deletions, ByBelay int
 	// Raced counts the deletions that came within raceWindow of an owner's return.
 	Raced int
+	// Overridden and Unasked count the protected objects that went by an override, and while Belay gave no answer.
+	Overridden, Unasked int
 	// Kept and Reported count the children that outlive their owners on request, and as listed orphans.
 	Kept, Reported int
+	// Expired counts the disks that Belay destroyed.
+	Expired int
 }
 
-func (v Verdict) settled() bool { return len(v.Stuck)+len(v.Unreported)+len(v.Unstamped) == 0 }
+func (v Verdict) settled() bool {
+	return len(v.Stuck)+len(v.Deadlocked)+len(v.Unreported)+len(v.Unstamped) == 0
+}
 
 // Report is the outcome of a run.
 type Report struct {
@@ -75,8 +83,11 @@ func (r *Report) String() string {
 	line(r.APIServerRestarts, "restarts of the API server")
 	line(r.Deletions, "deletions, %d of them by Belay (%d raced with an owner's return)", r.ByBelay, r.Raced)
 	line(r.Kept+r.Reported, "children outlive their owners: %d kept on request, %d reported", r.Kept, r.Reported)
+	line(r.Expired, "disks expired")
+	line(r.Overridden+r.Unasked, "protected objects went: %d by an override, %d while Belay gave no answer", r.Overridden, r.Unasked)
 	findings(r.Wrongful, "wrongful deletions")
-	findings(r.Stuck, "stuck objects and namespaces")
+	findings(r.Stuck, "stuck objects, namespaces and disks")
+	findings(r.Deadlocked, "holds that wait for each other")
 	findings(r.Unreported, "orphans that Belay doesn't report")
 	findings(r.Abandoned, "owners let go before a child")
 	findings(r.Unstamped, "children left unbound")

@@ -30,6 +30,8 @@ var kinds = map[string]schema.GroupVersionResource{
 	"Gadget":                   {Group: "example.com", Version: "v1", Resource: "gadgets"},
 	"Team":                     {Group: "example.com", Version: "v1", Resource: "teams"},
 	"CustomResourceDefinition": {Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
+	"Chest":                    {Group: "example.com", Version: "v1", Resource: "chests"},
+	"PersistentVolumeClaim":    {Version: "v1", Resource: "persistentvolumeclaims"},
 	"Database":                 {Group: "example.com", Version: "v1", Resource: "databases"},
 	"Secret":                   {Version: "v1", Resource: "secrets"},
 	"ConfigMap":                {Version: "v1", Resource: "configmaps"},

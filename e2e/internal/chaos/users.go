@@ -31,7 +31,6 @@ const (
 // server. What it draws depends on the seed alone, never on an answer.
 type users struct {
 	cluster, patcher *cluster.Cluster
-	released         bool
 	random           *rand.Rand
 	history          *history
 
@@ -40,6 +39,8 @@ type users struct {
 	owners, children []ref
 	// departed has owners' names that may be used again, and slow the objects with slowFinalizer.
 	departed, slow []ref
+	// hoards has the part of each hoard that users delete.
+	hoards []ref
 	// installed and uninstalled name Helm releases.
 	installed, uninstalled, vaults []ref
 	serial                         int
@@ -52,8 +53,8 @@ type users struct {
 // request sends an operation that was drawn.
 type request func(context.Context) error
 
-func newUsers(ctx context.Context, c *cluster.Cluster, random *rand.Rand, released bool) (_ *users, err error) {
-	u := &users{cluster: c, released: released, random: random, history: newHistory(), lasting: []string{"north", "south", "west"}, done: map[string]int{}}
+func newUsers(ctx context.Context, c *cluster.Cluster, random *rand.Rand) (_ *users, err error) {
+	u := &users{cluster: c, random: random, history: newHistory(), lasting: []string{"north", "south", "west"}, done: map[string]int{}}
 	for _, name := range u.lasting {
 		if _, err := c.CreateNamespace(ctx, name, map[string]string{labelRun: "true"}); err != nil {
 			return nil, err
@@ -65,11 +66,7 @@ func newUsers(ctx context.Context, c *cluster.Cluster, random *rand.Rand, releas
 
 func (u *users) work(ctx context.Context) error {
 	var deck []operation
-	all := operations
-	if !u.released {
-		all = slices.Concat(operations, unreleasedOperations)
-	}
-	for _, op := range all {
+	for _, op := range operations {
 		deck = append(deck, slices.Repeat([]operation{op}, op.weight)...)
 	}
 	tick := time.NewTicker(operationEvery)

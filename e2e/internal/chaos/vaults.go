@@ -3,7 +3,6 @@ package chaos
 import (
 	"context"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -25,10 +24,7 @@ func (u *users) createVault() (ref, request) {
 		if err := u.create(vault, dependent)(ctx); err != nil {
 			return err
 		}
-		if _, err := u.remove(ctx, r, metav1.DeletePropagationBackground); !apierrors.IsForbidden(err) {
-			return err
-		}
-		return nil
+		return u.tryRemove(ctx, r, metav1.DeletePropagationBackground)
 	}
 }
 

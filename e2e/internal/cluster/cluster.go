@@ -85,7 +85,12 @@ func WriteKubeconfig(path string, config *rest.Config) error {
 
 // Await polls until check succeeds. After Patience it returns check's last error.
 func Await(ctx context.Context, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	return AwaitUpTo(ctx, Patience, check)
+}
+
+// AwaitUpTo is Await with another limit.
+func AwaitUpTo(ctx context.Context, patience time.Duration, check func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var last error
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -48,14 +47,11 @@ func (c *Cluster) RightsFor(policy client.Object) ([]rbacv1.PolicyRule, error) {
 			}
 		}
 	case *v1alpha1.TeardownPolicy:
-		for _, hold := range p.Spec.Hold {
-			if p.Spec.Scope == v1alpha1.ScopeHelmRelease || hold.Selector != nil || !slices.Contains(heldByDefault, hold.Kind) {
-				rules = append(rules, c.rule(hold.Kind, "delete"))
-			}
-			if hold.Kind == (v1alpha1.Kind{Kind: "Pod"}) && p.Spec.Scope != v1alpha1.ScopeHelmRelease {
-				rules = append(rules, Rule("networking.k8s.io", "networkpolicies", "delete"))
-			}
+		if p.Spec.Scope == v1alpha1.ScopeHelmRelease {
+			return impersonation, nil
 		}
+	case *v1alpha1.RecoveryPolicy:
+		rules = append(rules, Rule("", "persistentvolumes", "patch", "create"))
 	default:
 		if !IsPolicy(policy) {
 			return nil, fmt.Errorf("%T is not a policy", policy)
@@ -64,13 +60,16 @@ func (c *Cluster) RightsFor(policy client.Object) ([]rbacv1.PolicyRule, error) {
 	return rules, nil
 }
 
+var impersonation = []rbacv1.PolicyRule{
+	Rule("", "users", "impersonate"), Rule("", "groups", "impersonate"), Rule("", "serviceaccounts", "impersonate"), Rule("authentication.k8s.io", "*", "impersonate"),
+}
+
 var (
 	rolesBehind = map[string][]string{
 		"Role": {"roles"}, "ClusterRole": {"clusterroles"},
 		"RoleBinding": {"roles", "clusterroles"}, "ClusterRoleBinding": {"clusterroles"},
 	}
-	verbFor       = map[string]string{"Role": "escalate", "ClusterRole": "escalate", "RoleBinding": "bind", "ClusterRoleBinding": "bind"}
-	heldByDefault = []v1alpha1.Kind{{Group: rbacv1.GroupName, Kind: "Role"}, {Group: rbacv1.GroupName, Kind: "RoleBinding"}, {Kind: "ServiceAccount"}}
+	verbFor = map[string]string{"Role": "escalate", "ClusterRole": "escalate", "RoleBinding": "bind", "ClusterRoleBinding": "bind"}
 )
 
 func (c *Cluster) rule(kind v1alpha1.Kind, verbs ...string) rbacv1.PolicyRule {

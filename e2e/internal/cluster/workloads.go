@@ -11,7 +11,7 @@ import (
 // since a claim is protected only for a scheduled Pod, and has no grace period, whose end a kubelet would have to confirm.
 func ScheduledPod() corev1.PodSpec {
 	return corev1.PodSpec{
-		NodeName:                      "absent",
+		NodeName:                      AbsentNode,
 		TerminationGracePeriodSeconds: new(int64(0)),
 		Containers:                    []corev1.Container{{Name: "main", Image: "localhost/none"}},
 	}

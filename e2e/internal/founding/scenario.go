@@ -1,4 +1,4 @@
-// Package founding plays the six faults that Belay was built to cure. The
+// Package founding plays the faults that Belay was built to cure. The
 // demo and the tests share it. A scenario takes the same steps without Belay
 // and with it, but for applying a policy, and fails unless the cluster shows the outcome stated for that run.
 package founding
@@ -15,12 +15,14 @@ import (
 type Scenario struct {
 	// Letter and Name identify it, and Title and Story introduce it to a reader.
 	Letter, Name, Title, Story string
+	// LocalDisks says that it reads volumes' files, and so needs a control plane on this machine.
+	LocalDisks bool
 
 	play func(*stage)
 }
 
-// Scenarios are the six, in order.
-var Scenarios = []Scenario{dispatchedSecrets, sharedConfigMap, secretDeletedTwice, lockedOutOperator, lostQuota, uninstalledOperator}
+// Scenarios lists them in order.
+var Scenarios = []Scenario{dispatchedSecrets, sharedConfigMap, secretDeletedTwice, lockedOutOperator, lostQuota, uninstalledOperator, deletedNamespace, strandedObjects}
 
 // Narrator is told what happens.
 type Narrator interface {

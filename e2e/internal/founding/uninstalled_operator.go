@@ -1,6 +1,8 @@
 package founding
 
 import (
+	"context"
+
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
@@ -20,12 +22,7 @@ metadata: {name: $NAME}
 spec:
   scope: HelmRelease
   namespaceSelector: {matchLabels: {$RUN}}
-  hold:
-    - {group: apps, kind: Deployment}
-    - {kind: Secret}
-    - {kind: ServiceAccount}
-    - {group: rbac.authorization.k8s.io, kind: Role}
-    - {group: rbac.authorization.k8s.io, kind: RoleBinding}`)
+  holdNeeded: true`)
 		ns, backedUp := s.namespace("shop"), make(chan struct{})
 		release, db := helm.Release{Cluster: s.Cluster, Namespace: ns.Name, Name: "db"}, cluster.Database.New(ns.Name, "orders")
 		var loop *operators.Loop
@@ -45,16 +42,32 @@ spec:
 		s.await(db, "the operator's finalizer", hasFinalizer(operators.Finalizer))
 
 		s.say("helm uninstall db")
+		var uninstall *helm.Command
 		s.do(func() error {
-			_, err := release.Run(s.ctx, "uninstall")
-			return err
+			uninstall = release.Start(s.ctx, "uninstall")
+			return nil
 		})
 		s.see("Database orders", s.state(db), always(terminating))
 		s.seeLasting("the operator's Deployment", s.state(release.Parts()[0]), outcome{without: gone, with: present})
+		s.see("Helm", progress(uninstall), outcome{without: succeeded, with: waiting})
 
 		s.say("A last backup would be done by now.")
 		close(backedUp)
 		s.seeLasting("Database orders", s.state(db), outcome{without: terminating, with: gone})
 		s.see("the operator's Deployment", s.state(release.Parts()[0]), always(gone))
+		s.see("Helm", progress(uninstall), always(succeeded))
 	},
+}
+
+// The states of a run of Helm.
+const waiting, succeeded = "waiting", "succeeded"
+
+func progress(command *helm.Command) probe {
+	return func(context.Context) (string, error) {
+		if command.Running() {
+			return waiting, nil
+		}
+		_, err := command.Wait()
+		return succeeded, err
+	}
 }

@@ -21,6 +21,7 @@ import (
 	"belay.dev/belay/e2e/internal/plane"
 	"belay.dev/belay/e2e/internal/proxy"
 	"belay.dev/belay/e2e/internal/service"
+	"belay.dev/belay/internal/timers"
 )
 
 // CaseLabel holds a test's ID on its namespaces and cluster-scoped objects.
@@ -37,6 +38,8 @@ type Env struct {
 	// Cluster and Client act as an admin.
 	Cluster *cluster.Cluster
 	Client  client.WithWatch
+	// Timers are those that this cluster's Belay runs with.
+	Timers timers.Timers
 
 	// Belay is set by Exclusive, Proxied and Own.
 	Belay service.Switch
@@ -62,7 +65,7 @@ func newEnv(t *testing.T, s *site) *Env {
 	g.SetDefaultConsistentlyDuration(3 * time.Second)
 	g.SetDefaultConsistentlyPollingInterval(300 * time.Millisecond)
 	name := unfit.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "")
-	e := &Env{WithT: g, T: t, Ctx: t.Context(), ID: cluster.UniqueName(name[:min(len(name), 20)]), Cluster: s.cluster, Client: s.cluster.Client, site: s}
+	e := &Env{WithT: g, T: t, Ctx: t.Context(), ID: cluster.UniqueName(name[:min(len(name), 20)]), Cluster: s.cluster, Client: s.cluster.Client, Timers: s.timers, site: s}
 	t.Cleanup(func() {
 		if t.Failed() && s.plane != nil {
 			t.Logf("this test's ID is %s; logs are in %s", e.ID, s.plane.Dir)

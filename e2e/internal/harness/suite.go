@@ -19,7 +19,7 @@ import (
 
 // Tests mostly wait, so these limits are set by what a small machine bears, not by its cores.
 var (
-	sharedTurns = make(chan struct{}, 10)
+	sharedTurns = make(chan struct{}, 14)
 	spareTurns  = make(chan struct{}, 3)
 	ownTurns    = make(chan struct{}, 2)
 )
@@ -60,8 +60,8 @@ type Options struct {
 	NoBelay bool
 	// Stopped installs Belay but leaves starting it to the test.
 	Stopped bool
-	// PlainBuild runs Belay without the race detector, which multiplies its memory. It is for tests of memory.
-	PlainBuild bool
+	// RealTimers gives Belay the timers that users get, in place of short ones.
+	RealTimers bool
 }
 
 // Shared runs the test in parallel with others on one cluster. The test must

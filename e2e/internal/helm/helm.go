@@ -32,6 +32,43 @@ type Release struct {
 	// Program is Helm 4 unless it is set.
 	Program         programs.Program
 	Namespace, Name string
+	// Admin, if set, is the name under which Helm acts, with an admin's rights.
+	Admin string
+	// Driver is where Helm stores its records: in Secrets, unless it is "configmap".
+	Driver string
+}
+
+// Command is a run of Helm that goes on in the background.
+type Command struct {
+	done   chan struct{}
+	output string
+	err    error
+}
+
+// Start is Run in the background. Helm is killed when the context ends.
+func (r Release) Start(ctx context.Context, verb string, args ...string) *Command {
+	c := &Command{done: make(chan struct{})}
+	go func() {
+		defer close(c.done)
+		c.output, c.err = r.Run(ctx, verb, args...)
+	}()
+	return c
+}
+
+// Running says whether Helm has yet to end.
+func (c *Command) Running() bool {
+	select {
+	case <-c.done:
+		return false
+	default:
+		return true
+	}
+}
+
+// Wait waits for Helm to end, and returns all that it printed.
+func (c *Command) Wait() (string, error) {
+	<-c.done
+	return c.output, c.err
 }
 
 // Run runs helm VERB NAME in the release's namespace, and returns all that it printed.
@@ -41,8 +78,11 @@ func (r Release) Run(ctx context.Context, verb string, args ...string) (string, 
 		return "", err
 	}
 	cmd := exec.CommandContext(ctx, path, slices.Concat(strings.Fields(verb), []string{r.Name}, args, []string{"--kubeconfig", r.Cluster.Kubeconfig, "--namespace", r.Namespace})...)
+	if r.Admin != "" {
+		cmd.Args = append(cmd.Args, "--kube-as-user", r.Admin, "--kube-as-group", "system:masters")
+	}
 	// A cache would remember the kinds of an earlier cluster at the same address.
-	cmd.Env = append(os.Environ(), "KUBECACHEDIR="+filepath.Join(filepath.Dir(r.Cluster.Kubeconfig), "helm-cache"))
+	cmd.Env = append(os.Environ(), "HELM_DRIVER="+r.Driver, "KUBECACHEDIR="+filepath.Join(filepath.Dir(r.Cluster.Kubeconfig), "helm-cache"))
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("helm %s: %w\n%s", verb, err, out)
@@ -78,51 +118,58 @@ func (r Release) deploy(ctx context.Context, verb string, manifests []string) (e
 }
 
 // Operator has the manifests of what operators.Hosted needs, all named operator, with rights on a kind's objects.
-func Operator(kind cluster.CustomKind) string { return operator("localhost/none", 0, kind) }
+func Operator(kind cluster.CustomKind) string { return NamedOperator("operator", kind) }
+
+// NamedOperator is Operator under another name, for a namespace that has several.
+func NamedOperator(name string, kind cluster.CustomKind) string {
+	return operator(name, "localhost/none", 0, kind)
+}
 
 // OperatorFrom is Operator with a Pod that runs an image, and has some seconds to stop.
-func OperatorFrom(image string, kind cluster.CustomKind) string { return operator(image, 10, kind) }
+func OperatorFrom(image string, kind cluster.CustomKind) string {
+	return operator("operator", image, 10, kind)
+}
 
-func operator(image string, graceSeconds int, kind cluster.CustomKind) string {
-	return strings.NewReplacer("$IMAGE", image, "$GRACE", strconv.Itoa(graceSeconds), "$GROUP", kind.Group, "$RESOURCE", kind.Resource()).Replace(`
+func operator(name, image string, graceSeconds int, kind cluster.CustomKind) string {
+	return strings.NewReplacer("$OPERATOR", name, "$IMAGE", image, "$GRACE", strconv.Itoa(graceSeconds), "$GROUP", kind.Group, "$RESOURCE", kind.Resource()).Replace(`
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: operator}
+metadata: {name: $OPERATOR}
 ---
 apiVersion: v1
 kind: Secret
-metadata: {name: operator}
+metadata: {name: $OPERATOR}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: operator}
+metadata: {name: $OPERATOR}
 rules:
   - {apiGroups: [$GROUP], resources: [$RESOURCE], verbs: [get, list, update]}
   - {apiGroups: [""], resources: [pods, secrets], verbs: [get, list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: operator}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: operator}
-subjects: [{kind: ServiceAccount, name: operator}]
+metadata: {name: $OPERATOR}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: $OPERATOR}
+subjects: [{kind: ServiceAccount, name: $OPERATOR}]
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: operator}
+metadata: {name: $OPERATOR}
 spec:
   selector:
-    matchLabels: {app: operator}
+    matchLabels: {app: $OPERATOR}
   template:
     metadata:
-      labels: {app: operator}
+      labels: {app: $OPERATOR}
     spec:
-      serviceAccountName: operator
+      serviceAccountName: $OPERATOR
       terminationGracePeriodSeconds: $GRACE
       containers:
         - name: main
           image: $IMAGE
           env: [{name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]
-          envFrom: [secretRef: {name: operator}]`)
+          envFrom: [secretRef: {name: $OPERATOR}]`)
 }
 
 // Parts returns the objects that Operator describes, the Deployment first.

@@ -24,6 +24,9 @@ import (
 	"belay.dev/belay/e2e/internal/cluster"
 )
 
+// Name is the node that Pods are bound to.
+const Name = "stand-in"
+
 const syncInterval = 250 * time.Millisecond
 
 // Node runs every Pod of a cluster whose image it has loaded.

@@ -54,7 +54,7 @@ func (p *Pod) Kill() {
 func (p *Pod) run(ctx context.Context) error {
 	api := p.node.admin.Client
 	// Only a Pod that is bound to a node is deleted gracefully.
-	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: p.Object.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: "stand-in"}}
+	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: p.Object.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: Name}}
 	if err := api.SubResource("binding").Create(ctx, p.Object, binding); err != nil {
 		return client.IgnoreNotFound(err)
 	}

@@ -54,6 +54,9 @@ type fate struct {
 	gone        time.Time
 	terminating bool
 	finalizers  []string
+	owners      []metav1.OwnerReference
+	// child says that an OwnershipPolicy may delete it.
+	child bool
 }
 
 func (w *world) list(ctx context.Context) (census, error) {
@@ -71,7 +74,10 @@ func (w *world) list(ctx context.Context) (census, error) {
 				k.name = obj.GenerateName + "*"
 			}
 			if strings.HasPrefix(k.story(), "story") {
-				found[k] = &fate{uid: obj.UID, terminating: obj.DeletionTimestamp != nil, finalizers: obj.Finalizers}
+				found[k] = &fate{
+					uid: obj.UID, terminating: obj.DeletionTimestamp != nil, finalizers: obj.Finalizers,
+					owners: obj.OwnerReferences, child: isChild(kind.Kind, &obj),
+				}
 			}
 		}
 	}
@@ -88,6 +94,7 @@ func (w *world) noteDepartures(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	w.present = present
 	for k, f := range w.census {
 		if now := present[k]; now != nil && now.uid == f.uid {
 			*f = *now

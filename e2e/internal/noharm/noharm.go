@@ -1,5 +1,6 @@
 // Package noharm plays the same random deletions on two control planes, one without Belay and one
-// with it. Whatever goes on the first must go on the second too, within a bound.
+// with it. Whatever goes on the first must go on the second too, within a bound, and whatever
+// stays on the first must stay, an OwnershipPolicy's children aside.
 // It knows the policies' fields and the documented keys, and none of Belay's decisions.
 package noharm
 
@@ -10,6 +11,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,8 +35,8 @@ type Options struct {
 	Stories int
 	// Bound is how much later than without Belay an object may go.
 	Bound time.Duration
-	// Race and Released choose the build of Belay. A run against the release leaves out the policies that it lacks.
-	Race, Released bool
+	// Race runs Belay with the race detector.
+	Race bool
 	// Progress receives a line now and then.
 	Progress io.Writer
 }
@@ -60,13 +63,13 @@ func Run(ctx context.Context, options Options) (report *Report, err error) {
 		}
 		planes = append(planes, p)
 	}
-	belay, err := service.Start(ctx, planes[1].Cluster, planes[1].Dir, service.Options{Race: options.Race, Released: options.Released, Flags: []string{"--log-level=debug"}})
+	belay, err := service.Start(ctx, planes[1].Cluster, planes[1].Dir, service.Options{Race: options.Race, Flags: []string{"--log-level=debug"}})
 	if err != nil {
 		return nil, err
 	}
 	defer belay.Close()
 
-	r := &run{Options: options, without: &world{Plane: planes[0]}, with: &world{Plane: planes[1], hasBelay: true, released: options.Released}}
+	r := &run{Options: options, without: &world{Plane: planes[0]}, with: &world{Plane: planes[1], hasBelay: true}}
 	if report, err = r.play(ctx); err != nil {
 		return nil, err
 	}
@@ -100,8 +103,9 @@ func (r *run) play(ctx context.Context) (*Report, error) {
 	defer stop()
 
 	random := rand.New(rand.NewPCG(r.Seed, 0))
-	stories := drawStories(random, r.Stories, r.Released)
-	r.sayf("Setting up %d stories on both control planes", len(stories))
+	r.with.files = append(drawFiles(random, optionalFiles), teardownHelm, guardrails)
+	stories := drawStories(random, r.Stories, r.with.files)
+	r.sayf("Setting up %d stories on both control planes, with the shipped files %s", len(stories), strings.Join(r.with.files, ", "))
 	// The rules and the broken APIs arrive once the children are stamped, since that is when they can hurt.
 	for _, step := range []func(*world, context.Context) error{
 		(*world).prepare,
@@ -143,7 +147,10 @@ func (r *run) watch(ctx context.Context, stories []*story) (*Report, error) {
 		}
 		now := time.Now()
 		c := compare(r.without.census, r.with.census, r.Bound, now)
-		if c.awaited == 0 && now.Sub(began) > leastAfterOutages && now.Sub(c.lastDeparture) > leastQuiet {
+		quiet := now.Sub(began) > leastAfterOutages && now.Sub(c.lastDeparture) > leastQuiet
+		// A story that Belay has delayed may still be about to apply its objects again.
+		played := now.Sub(began) > r.Bound || !slices.ContainsFunc(r.with.stages, func(s *stage) bool { return !s.played.Load() })
+		if c.awaited == 0 && quiet && played {
 			return r.report(stories, c)
 		}
 		if round%10 == 0 {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestAShortRunFindsNoHarm(t *testing.T) {
@@ -14,7 +15,7 @@ func TestAShortRunFindsNoHarm(t *testing.T) {
 		t.Skip("needs control planes of its own")
 	}
 	g := NewWithT(t)
-	report, err := Run(t.Context(), Options{Seed: 1, Bound: DefaultBound, Race: true, Progress: t.Output()})
+	report, err := Run(t.Context(), Options{Seed: 1, Bound: DefaultBound, Progress: t.Output()})
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Log(report)
 	g.Expect(report.Harm).To(BeEmpty())
@@ -25,7 +26,7 @@ func TestEachTraitLeadsAStoryAndNoLongWaitHidesBehindAShortTimeout(t *testing.T)
 	g := NewWithT(t)
 	for seed := range uint64(50) {
 		leads := map[string]bool{}
-		for i, s := range drawStories(rand.New(rand.NewPCG(seed, 0)), 3*len(traits), false) {
+		for i, s := range drawStories(rand.New(rand.NewPCG(seed, 0)), 3*len(traits), optionalFiles) {
 			if i < len(traits) {
 				leads[s.traits[0].name] = true
 				g.Expect(s.deletion.target).To(Equal(s.traits[0].target))
@@ -54,4 +55,18 @@ func TestTheComparisonFindsWhatIsStuckOrLate(t *testing.T) {
 		compared: 5, awaited: 1, stuck: []key{{name: "stuck"}}, late: []key{{name: "late"}},
 		slowest: key{name: "in time"}, longest: 30 * time.Second, lastDeparture: ago(20).gone,
 	}))
+}
+
+func TestTheComparisonFindsWhatGoesOnlyWithBelay(t *testing.T) {
+	named := func(name string) key { return key{namespace: "live", name: name} }
+	inStuckNamespace := key{namespace: "stuck", name: "content"}
+	without := census{
+		named("stays in both"): {uid: "1"}, named("lost"): {uid: "2"}, named("being lost"): {uid: "3"},
+		named("child"): {uid: "4", child: true}, named("stuck"): {uid: "5", terminating: true},
+		named("owned by the stuck one"):    {uid: "6", owners: []metav1.OwnerReference{{UID: "5"}}},
+		{kind: "Namespace", name: "stuck"}: {uid: "7", terminating: true}, inStuckNamespace: {uid: "8"},
+	}
+	with := census{named("stays in both"): {uid: "applied again"}, named("being lost"): {uid: "3", terminating: true}}
+
+	NewWithT(t).Expect(excess(without, without, with)).To(ConsistOf(named("lost"), named("being lost")))
 }

@@ -17,7 +17,7 @@ type Report struct {
 	// Slowest is the object that Belay delayed most within the bound, by Longest.
 	Slowest string
 	Longest time.Duration
-	// Harm has an entry for each story in which something went without Belay, and with it late or never.
+	// Harm has an entry for each story in which something went without Belay, and with it late or never, or went only with Belay.
 	Harm []Harm
 }
 
@@ -34,6 +34,7 @@ func (r *Report) Passed() bool { return len(r.Harm) == 0 }
 
 func (r *run) report(stories []*story, c comparison) (*Report, error) {
 	report := &Report{Seed: r.Seed, Bound: r.Bound, Stories: len(stories), Compared: c.compared, Longest: c.longest}
+	lost := excess(r.without.census, r.without.present, r.with.present)
 	for i, s := range stories {
 		if err := r.without.stages[i].refusal(); err != nil {
 			return nil, fmt.Errorf("%s can't be played even without Belay: %w", s, err)
@@ -47,7 +48,17 @@ func (r *run) report(stories []*story, c comparison) (*Report, error) {
 				harm.Objects = append(harm.Objects, r.describe(k))
 			}
 		}
-		if slices.Sort(harm.Objects); len(harm.Objects) > 0 {
+		for _, k := range lost {
+			if k.story() == s.name {
+				harm.Objects = append(harm.Objects, fmt.Sprintf("%s goes with Belay, and stays without it", k))
+			}
+		}
+		justified := r.without.present.stranded(s.name) || r.without.stages[i].takesUsersObject
+		if refusal := r.with.stages[i].guardrailsRefusal(); refusal != nil && !justified {
+			harm.Objects = append(harm.Objects, fmt.Sprintf("a delete that strands and destroys nothing without Belay was refused: %v", refusal))
+		}
+		slices.Sort(harm.Objects)
+		if len(harm.Objects) > 0 {
 			report.Harm = append(report.Harm, harm)
 		}
 	}
@@ -71,7 +82,7 @@ func (r *Report) String() string {
 	fmt.Fprintf(&text, "%6d stories\n", r.Stories)
 	fmt.Fprintf(&text, "%6d objects went without Belay\n", r.Compared)
 	fmt.Fprintf(&text, "%6.0f s was the longest delay within the bound: %s\n", r.Longest.Seconds(), r.Slowest)
-	fmt.Fprintf(&text, "%6d stories in which something didn't go within %s of that with Belay\n", len(r.Harm), r.Bound)
+	fmt.Fprintf(&text, "%6d stories in which something went only with Belay, or didn't go within %s with it\n", len(r.Harm), r.Bound)
 	for _, harm := range r.Harm {
 		fmt.Fprintf(&text, "         %s\n", harm.Story)
 		for _, object := range harm.Objects {

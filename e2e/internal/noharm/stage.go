@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,15 +35,21 @@ type stage struct {
 	setUp, actors []action
 	// before are the requests that precede the story's deletion.
 	before []action
+	// takesUsersObject says that one of those deletes a CRD that still has an object, of a kind that the census doesn't count.
+	takesUsersObject bool
 
 	mu sync.Mutex
 	// unsent is the answer to the request that has not been accepted yet.
 	unsent error
+	// guarded is the first refusal by the guardrails.
+	guarded error
+	// played says that every request has been accepted.
+	played atomic.Bool
 }
 
 func newStage(w *world, story *story) *stage {
 	namespace := func(suffix string) *corev1.Namespace {
-		return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: story.name + "-" + suffix, Labels: timeoutLabels(story.shortTimeout())}}
+		return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: story.name + "-" + suffix, Labels: story.namespaceLabels()}}
 	}
 	s := &stage{world: w, story: story, home: namespace("home"), away: namespace("away")}
 	s.create(s.home, s.away)
@@ -139,6 +146,7 @@ func (s *stage) start(ctx context.Context, background *sync.WaitGroup) {
 			for s.send(ctx, request) != nil && seeded.Pause(ctx, time.Second) {
 			}
 		}
+		s.played.Store(true)
 	})
 }
 
@@ -147,6 +155,9 @@ func (s *stage) send(ctx context.Context, request action) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unsent = err
+	if s.guarded == nil && byGuardrails(err) {
+		s.guarded = err
+	}
 	return err
 }
 
@@ -155,4 +166,11 @@ func (s *stage) refusal() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.unsent
+}
+
+// guardrailsRefusal returns the first refusal by the guardrails, if there was one.
+func (s *stage) guardrailsRefusal() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.guarded
 }

@@ -17,6 +17,8 @@ type story struct {
 	traits   []trait
 	deletion deletion
 	at       time.Duration
+	// files are the shipped files whose TeardownPolicies select its namespaces, if the run applies them.
+	files []string
 }
 
 // shortTimeout says that the story has a wait that only a timeout can end, and so needs policies with a short one.
@@ -28,13 +30,25 @@ func (s *story) String() string {
 	for _, t := range s.traits {
 		traits = append(traits, t.name)
 	}
-	return fmt.Sprintf("%s (%s; %s)", s.name, strings.Join(traits, ", "), s.deletion.name)
+	return fmt.Sprintf("%s (%s; %s; under %s)", s.name, strings.Join(traits, ", "), s.deletion.name, strings.Join(s.files, ", "))
+}
+
+// admits says whether a trait can join the story's.
+func (s *story) admits(extra trait) bool {
+	// An unprotected uninstall leaves a finalizer whose operator has gone.
+	abandons := slices.ContainsFunc(s.traits, func(t trait) bool { return t.spoils(extra) || extra.spoils(t) })
+	needsTimeout := extra.needsTimeout || abandons
+	repeats := slices.ContainsFunc(s.traits, func(t trait) bool { return t.name == extra.name })
+	if needsTimeout && !s.shortTimeout() {
+		return false
+	}
+	return extra.allows(s.deletion) && !repeats
 }
 
 // drawStories deals each trait in turn as the lead of a story, which is deleted in a way that
 // the lead makes hard, and adds up to two more traits at random.
-func drawStories(random *rand.Rand, count int, released bool) []*story {
-	deck := slices.DeleteFunc(slices.Clone(traits), func(t trait) bool { return released && t.unreleased })
+func drawStories(random *rand.Rand, count int, files []string) []*story {
+	deck := slices.Clone(traits)
 	random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 	if count == 0 {
 		count = len(deck)
@@ -50,8 +64,14 @@ func drawStories(random *rand.Rand, count int, released bool) []*story {
 		s.deletion = ways[random.IntN(len(ways))]
 		for range 2 {
 			extra := deck[random.IntN(len(deck))]
-			if extra.allows(s.deletion) && (lead.needsTimeout || !extra.needsTimeout) && !slices.ContainsFunc(s.traits, func(t trait) bool { return t.name == extra.name }) {
+			if s.admits(extra) {
 				s.traits = append(s.traits, extra)
+			}
+		}
+		s.files = drawFiles(random, files)
+		for _, t := range s.traits {
+			if t.file != "" && !slices.Contains(s.files, t.file) {
+				s.files = append(s.files, t.file)
 			}
 		}
 		stories[i] = s

@@ -23,18 +23,22 @@ type trait struct {
 	// freezesChild says that nobody can remove a finalizer from one of the children. Deleting that child
 	// then waits until the cause is mended, which is a documented limit, so no story does it.
 	freezesChild bool
-	// unreleased says that it needs a policy that the release lacks.
-	unreleased bool
+	// file is the shipped file that it is there to test, and that its stories always have.
+	file string
+	// failsUpdates says that updates fail for a while. That includes Helm's write of its record, without which an uninstall goes on unprotected.
+	failsUpdates bool
 }
 
 func (t trait) allows(d deletion) bool { return !t.freezesChild || !d.deletesChildren }
+
+func (t trait) spoils(other trait) bool { return t.failsUpdates && other.file == teardownHelm }
 
 var traits = []trait{
 	{name: "a StatefulSet's claims", target: theOwners, build: statefulSet},
 	{name: "a Job's claim", target: theOwners, build: job},
 	{name: "a child that waits for the owner's native dependent", target: theOwners, build: childAwaitingNativeDependent},
 	{name: "slow finalizers", target: theOwners, build: slowFinalizers},
-	{name: "a webhook that is down for a while", target: theOwners, build: passingOutage},
+	{name: "a webhook that is down for a while", target: theOwners, failsUpdates: true, build: passingOutage},
 	{name: "a tool that copies a child", target: theNamespace, build: copier},
 	{name: "a tool that rewrites a child", target: theOwners, build: rewriter},
 	{name: "a tool that creates a child again", target: theOwners, build: recreator},
@@ -49,10 +53,17 @@ var traits = []trait{
 	{name: "a rule that refuses updates of a child", target: theOwners, needsTimeout: true, freezesChild: true, build: frozenChild(byPolicy)},
 	{name: "a dead webhook on updates of a child", target: theOwners, needsTimeout: true, freezesChild: true, build: frozenChild(byWebhook)},
 	{name: "a child that can't be converted", target: theOwners, needsTimeout: true, freezesChild: true, build: unconvertibleChild},
-	{name: "a Helm uninstall", target: theNamespace, unreleased: true, build: helmRelease("working", true)},
-	{name: "a Helm uninstall whose operator is dead", target: theOwners, needsTimeout: true, unreleased: true, build: helmRelease("dead", false)},
-	{name: "a protected Secret", target: theNamespace, unreleased: true, build: protectedSecret("needed", true)},
-	{name: "a protected Secret whose dependent never goes", target: theNamespace, needsTimeout: true, unreleased: true, build: protectedSecret("needed-for-good", false)},
+	{name: "a Helm uninstall", target: theNamespace, file: teardownHelm, build: uninstall},
+	{name: "a Helm uninstall, then an install", target: theOwners, file: teardownHelm, build: uninstallAndReinstall},
+	{name: "a Helm uninstall, then kubectl apply", target: theOwners, file: teardownHelm, build: uninstallAndApply},
+	{name: "a Helm uninstall of an operator whose clean-up deletes a claim", target: theOwners, needsTimeout: true, file: teardownHelm, build: uninstallWithUsersObject},
+	{name: "a Helm uninstall whose operator is dead", target: theOwners, needsTimeout: true, file: teardownHelm, build: uninstallWithDeadOperator},
+	{name: "kubectl deletes an unused operator", target: theOwners, file: guardrails, build: unusedBundleByKubectl},
+	{name: "kubectl deletes an operator that is in use", target: theOwners, needsTimeout: true, file: guardrails, build: usedBundleByKubectl},
+	{name: "Flux prunes an operator and its object", target: theOwners, file: guardrails, build: usedBundleByFlux},
+	{name: "an operator that runs beside its object", target: theNamespace, file: guardrails, build: residentBundle},
+	{name: "a protected Secret", target: theNamespace, build: protectedSecret("needed", true)},
+	{name: "a protected Secret whose dependent never goes", target: theNamespace, needsTimeout: true, build: protectedSecret("needed-for-good", false)},
 }
 
 // statefulSet's claims are its children by their names. Each waits for its Pod, which goes only after the StatefulSet.

@@ -17,9 +17,12 @@ import (
 // world is one of the two control planes, with every story on it.
 type world struct {
 	*plane.Plane
-	hasBelay, released bool
-	stages             []*stage
-	census             census
+	hasBelay bool
+	stages   []*stage
+	// files are the shipped files that are applied, where there is a Belay.
+	files []string
+	// census is from before the first deletion, and present from the latest look.
+	census, present census
 }
 
 const (
@@ -41,13 +44,16 @@ func (w *world) prepare(ctx context.Context) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, policy := range policies(w.released) {
+	for _, file := range w.files {
+		group.Go(func() error { return w.applyShipped(ctx, file) })
+	}
+	for _, policy := range ownPolicies() {
 		group.Go(func() error { return w.ApplyPolicy(ctx, policy) })
 	}
 	return group.Wait()
 }
 
-func policies(released bool) (all []client.Object) {
+func ownPolicies() (all []client.Object) {
 	claims := v1alpha1.Kind{Kind: "PersistentVolumeClaim"}
 	for _, short := range []bool{false, true} {
 		namespaces := &metav1.LabelSelector{MatchLabels: timeoutLabels(short)}
@@ -76,17 +82,12 @@ func policies(released bool) (all []client.Object) {
 			ownership("relics", cluster.Widget.PolicyKind(), relic.PolicyKind())
 		}
 		all = append(all, &v1alpha1.TeardownPolicy{ObjectMeta: named("rbac"), Spec: v1alpha1.TeardownPolicySpec{NamespaceSelector: namespaces, Timeout: timeout}})
-		if !released {
-			needed := &metav1.LabelSelector{MatchLabels: map[string]string{labelNeeded: "true"}}
-			all = append(all, &v1alpha1.TeardownPolicy{ObjectMeta: named("helm"), Spec: v1alpha1.TeardownPolicySpec{
-				Scope: v1alpha1.ScopeHelmRelease, NamespaceSelector: namespaces, Timeout: timeout,
-				Hold: []v1alpha1.Hold{{Kind: v1alpha1.Kind{Kind: "Secret"}}, {Kind: v1alpha1.Kind{Kind: "ServiceAccount"}}},
-			}}, &v1alpha1.ProtectionPolicy{ObjectMeta: named("needed"), Spec: v1alpha1.ProtectionPolicySpec{
-				Objects:  []v1alpha1.Protect{{Kind: v1alpha1.Kind{Kind: "Secret"}, Selector: needed, NamespaceSelector: namespaces, Name: &v1alpha1.DependentSource{Path: "metadata.name"}}},
-				NeededBy: &v1alpha1.NeededBy{Kinds: []v1alpha1.DependentKind{{Kind: cluster.Database.PolicyKind(), Selector: needed}}},
-				Timeout:  timeout,
-			}})
-		}
+		needed := &metav1.LabelSelector{MatchLabels: map[string]string{labelNeeded: "true"}}
+		all = append(all, &v1alpha1.ProtectionPolicy{ObjectMeta: named("needed"), Spec: v1alpha1.ProtectionPolicySpec{
+			Objects:  []v1alpha1.Protect{{Kind: v1alpha1.Kind{Kind: "Secret"}, Selector: needed, NamespaceSelector: namespaces, Name: &v1alpha1.DependentSource{Path: "metadata.name"}}},
+			NeededBy: &v1alpha1.NeededBy{Kinds: []v1alpha1.DependentKind{{Kind: cluster.Database.PolicyKind(), Selector: needed}}},
+			Timeout:  timeout,
+		}})
 	}
 	return all
 }

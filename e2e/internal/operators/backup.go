@@ -3,6 +3,7 @@ package operators
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,6 +20,8 @@ type Backup struct {
 	Kind cluster.CustomKind
 	// Done is closed when the backup has finished.
 	Done <-chan struct{}
+	// Takes is the least time from an object's deletion to the end of its backup.
+	Takes time.Duration
 }
 
 // Pass adds the finalizer to new Databases and, once Done, clears it from deleted ones.
@@ -27,7 +30,7 @@ func (b Backup) Pass(ctx context.Context, c client.Client) error {
 		changed := false
 		if db.GetDeletionTimestamp() == nil {
 			changed = controllerutil.AddFinalizer(db, Finalizer)
-		} else {
+		} else if time.Since(db.GetDeletionTimestamp().Time) >= b.Takes {
 			select {
 			case <-b.Done:
 				changed = controllerutil.RemoveFinalizer(db, Finalizer)

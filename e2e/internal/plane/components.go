@@ -117,6 +117,7 @@ func (p *Plane) StartControllerManager(ctx context.Context) (err error) {
 			"--use-service-account-credentials",
 			"--service-account-private-key-file="+p.path("pki", "accounts.key"),
 			"--root-ca-file="+p.path("pki", "ca.crt"),
+			"--enable-hostpath-provisioner",
 			"--leader-elect=false",
 			"--secure-port=0",
 		)

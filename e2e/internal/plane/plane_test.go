@@ -14,8 +14,13 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func TestPlaneKeepsItsDataAndRBACOverAnAPIServerRestart(t *testing.T) {
+func TestAPlane(t *testing.T) {
 	e := harness.Own(t, harness.Options{NoBelay: true})
+	t.Run("gives a StatefulSet claims that its Pods keep", func(t *testing.T) { aStatefulSetGetsClaimsThatItsPodsKeep(e.Within(t)) })
+	t.Run("keeps its data and RBAC over a restart of the API server", func(t *testing.T) { dataAndRBACOutlastARestart(e.Within(t)) })
+}
+
+func dataAndRBACOutlastARestart(e *harness.Env) {
 	ns := e.Namespace().Name
 	tenant, _ := e.Account(ns, ns, cluster.Rule("", "configmaps", "create"))
 	before := cluster.Widget.New(ns, "before")
@@ -30,8 +35,7 @@ func TestPlaneKeepsItsDataAndRBACOverAnAPIServerRestart(t *testing.T) {
 	e.Expect(tenant.Client.Create(e.Ctx, harness.Secret(ns, "refused"))).To(MatchError(apierrors.IsForbidden, "IsForbidden"))
 }
 
-func TestAStatefulSetGetsClaimsThatItsPodsKeep(t *testing.T) {
-	e := harness.Own(t, harness.Options{NoBelay: true})
+func aStatefulSetGetsClaimsThatItsPodsKeep(e *harness.Env) {
 	ns := e.Namespace().Name
 	set := cluster.StatefulSet(ns, "db", 2)
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "db-1"}}

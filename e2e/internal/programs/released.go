@@ -11,7 +11,7 @@ import (
 )
 
 // ReleasedCommit is the release whose behaviour and stored data every later version keeps working.
-const ReleasedCommit = "0fdccbf"
+const ReleasedCommit = "7b54144"
 
 // ReleasedSource returns a folder with the files of ReleasedCommit, which it takes from git's history once.
 func ReleasedSource(ctx context.Context) (string, error) {

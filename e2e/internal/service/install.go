@@ -142,7 +142,6 @@ func baseRules(crds []*apiextensionsv1.CustomResourceDefinition) []rbacv1.Policy
 		named(cluster.Rule(rbacv1.GroupName, "clusterroles", "get", "update"), retainedRole),
 		policies,
 		cluster.Rule("belay.dev", "ownershippolicies", "update"),
-		cluster.Rule("belay.dev", "deferreduninstalls", "create", "patch", "update", "delete"),
 		cluster.Rule("", "namespaces", "patch"),
 		cluster.Rule("", "namespaces/status", "patch"),
 		cluster.Rule("events.k8s.io", "events", "create", "patch"),

@@ -12,6 +12,7 @@ import (
 	"belay.dev/belay/e2e/internal/loopback"
 	"belay.dev/belay/e2e/internal/programs"
 	"belay.dev/belay/e2e/internal/proxy"
+	"belay.dev/belay/internal/timers"
 )
 
 // Switch turns Belay off and on, wherever it runs. Each method waits for the
@@ -35,24 +36,20 @@ type Options struct {
 	Proxy bool
 	// Race runs a build with the race detector, unless $BELAY_BIN names a program. Service.DataRaces has its reports.
 	Race bool
-	// Released runs the build of programs.ReleasedCommit in place of the checkout's.
-	Released bool
 	// CertDir holds tls.crt, tls.key and ca.crt, for 127.0.0.1. The default is a new self-signed set.
 	CertDir string
+	// Timers, if set, replace the service's own.
+	Timers *timers.Timers
 	// Flags come after the defaults and so override them.
 	Flags []string
 }
 
 // Binary returns the program that the options ask for, which it builds if need be.
 func (o Options) Binary(ctx context.Context) (string, error) {
-	switch {
-	case o.Released:
-		return programs.ReleasedBelay(ctx)
-	case o.Race:
+	if o.Race {
 		return programs.RaceBelay(ctx)
-	default:
-		return programs.Belay(ctx)
 	}
+	return programs.Belay(ctx)
 }
 
 // Service is a set of Belay's replicas.
@@ -111,6 +108,9 @@ func New(ctx context.Context, admin *cluster.Cluster, dir string, options Option
 	}
 	for _, r := range s.Replicas {
 		r.Flags = append(s.flags(r, options.Local), options.Flags...)
+		if options.Timers != nil {
+			r.Env = append(r.Env, options.Timers.Environment())
+		}
 	}
 	return s, nil
 }

@@ -1,0 +1,138 @@
+package cases
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"belay.dev/belay/e2e/internal/cluster"
+	"belay.dev/belay/e2e/internal/harness"
+	"belay.dev/belay/e2e/internal/helm"
+	"belay.dev/belay/e2e/internal/operators"
+	"belay.dev/belay/e2e/internal/programs"
+	"belay.dev/belay/e2e/internal/proxy"
+	"belay.dev/belay/e2e/internal/service"
+	"belay.dev/belay/policy/v1alpha1"
+)
+
+// These share a plane with two replicas, and take turns, since each disturbs Belay.
+func TestHelmUninstallsUnderFaults(t *testing.T) {
+	e := harness.Own(t, harness.Options{Belay: service.Options{Replicas: 2, Proxy: true}})
+	file := decodeManifest(t, readyMadeText(t, "teardown-helm"))
+	role, policy := file[0].(*rbacv1.ClusterRole), file[1].(*v1alpha1.TeardownPolicy)
+	e.Must(e.Client.Create(e.Ctx, policy))
+	e.Eventually(e.Condition(policy, v1alpha1.ConditionReady)).Should(And(
+		HaveField("Status", metav1.ConditionFalse), HaveField("Message", And(ContainSubstring("impersonate users"), ContainSubstring("belay check --rbac")))))
+	e.Must(e.Client.Create(e.Ctx, role))
+	e.Ready(policy)
+
+	t.Run("a forged review", func(t *testing.T) { forgedReviewDeletesNothing(e.Within(t), e) })
+	t.Run("many dependents", func(t *testing.T) { manyDependentsCostFewRequests(e.Within(t), e.Proxy) })
+	t.Run("a killed replica", func(t *testing.T) { killedReplicaLosesNothing(e.Within(t), e.Service) })
+}
+
+func forgedReviewDeletesNothing(e, plane *harness.Env) {
+	r := installDatabase(e, programs.Helm)
+	record, deployment := recordOf(r.Release).(*corev1.Secret), r.Parts()[0]
+	e.Change(record, func() { e.Must(helm.MarkUninstalling(record)) })
+	var note struct{ Users []string }
+	_, text, _ := strings.Cut(record.Annotations[v1alpha1.AnnotationUninstall], " ")
+	e.Must(json.Unmarshal([]byte(text), &note))
+	e.Refresh(deployment)
+	review := func(operation, kind string, obj client.Object) []byte {
+		encoded, err := json.Marshal(obj)
+		e.Must(err)
+		return fmt.Appendf(nil, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1","operation":%q,"kind":%s,`+
+			`"userInfo":{"username":%q,"groups":["system:masters"]},"namespace":%q,"name":%q,"object":%[6]s,"oldObject":%[6]s}}`,
+			operation, kind, note.Users[0], obj.GetNamespace(), obj.GetName(), encoded)
+	}
+
+	send := reviewSender(plane, plane.Service.Replicas[0])
+	for _, token := range []string{"", "/guess"} {
+		for path, body := range map[string][]byte{
+			"/mutate/uninstall":       review("DELETE", `{"group":"apps","version":"v1","kind":"Deployment"}`, deployment),
+			"/mutate/uninstall-again": review("DELETE", `{"group":"apps","version":"v1","kind":"Deployment"}`, deployment),
+			"/mutate/begin-uninstall": review("UPDATE", `{"version":"v1","kind":"Secret"}`, record),
+		} {
+			_, answer := send(path+token, body)
+			e.Expect(answer).To(And(ContainSubstring(`"allowed":true`), Not(ContainSubstring("patch"))))
+		}
+	}
+	e.Stays(r.resource)
+
+	close(r.done)
+	e.Delete(deployment)
+	expectGoneAlready(e, r.resource) // The API server's own review of the same delete does act.
+}
+
+func manyDependentsCostFewRequests(e *harness.Env, faults *proxy.Proxy) {
+	const secrets, dependents = 100, 150
+	// The operator is in another release, so Helm's first held deletes are the hundred Secrets, side by side.
+	operator := installOperator(e, programs.Helm3, cluster.Database)
+	close(operator.done)
+	release := operator.Release
+	release.Name = "data"
+	var chart []string
+	var held, finalized []client.Object
+	for i := range secrets {
+		chart, held = append(chart, manifestOf("Secret", fmt.Sprint("s", i), "")), append(held, harness.Secret(release.Namespace, fmt.Sprint("s", i)))
+	}
+	for i := range dependents {
+		chart = append(chart, finalizedManifest(cluster.Database, fmt.Sprint("d", i), fmt.Sprintf("spec: {secretName: s%d}", i%secrets)))
+		finalized = append(finalized, cluster.Database.New(release.Namespace, fmt.Sprint("d", i)))
+	}
+	e.Must(release.Install(e.Ctx, chart...))
+
+	var requests, hung atomic.Int64
+	defer faults.Observe(func(*http.Request) { requests.Add(1) })()
+	mend := faults.Inject(proxy.Fault{Path: "/databases$", Hang: true, When: func(r *http.Request) bool {
+		laterPage := r.URL.Query().Get("continue") != ""
+		if laterPage {
+			hung.Add(1)
+		}
+		return laterPage
+	}})
+	command := release.Start(e.Ctx, "uninstall")
+	e.Eventually(e.Live(recordOf(release))).Should(HaveField("Labels", HaveKeyWithValue("status", "uninstalling")))
+	e.Stays(held...)
+	e.Expect(hung.Load()).To(BeNumerically(">", 0))
+	mend()
+
+	for i, dependent := range finalized {
+		e.Eventually(e.Live(dependent)).Should(harness.BeTerminating())
+		e.Expect(e.Live(held[i%secrets])()).NotTo(harness.BeTerminating())
+		e.RemoveFinalizer(dependent, slowFinalizer)
+	}
+	e.Expect(command.Wait()).To(ContainSubstring("more of its objects"))
+	expectGoneAlready(e, append(held, finalized...)...)
+	e.T.Logf("Belay made %d requests", requests.Load())
+	e.Expect(requests.Load()).To(BeNumerically("<", 20*(secrets+dependents)))
+}
+
+func killedReplicaLosesNothing(e *harness.Env, belay *service.Service) {
+	r := installDatabase(e, programs.Helm3)
+	command := r.beginUninstall()
+	// One of the two holds Helm's request.
+	for _, replica := range belay.Replicas {
+		replica.Kill()
+		e.Stays(r.Parts()...)
+		e.Must(replica.Start(e.Ctx))
+	}
+	r.finish(command)
+
+	unprotected := installDatabase(e, programs.Helm)
+	e.Must(belay.Kill(e.Ctx))
+	unprotected.uninstall()
+	expectGoneAlready(e, unprotected.Parts()...)
+	e.RemoveFinalizer(unprotected.resource, operators.Finalizer)
+	e.Must(belay.Start(e.Ctx))
+}
