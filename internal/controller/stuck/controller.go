@@ -38,6 +38,7 @@ func Setup(mgr manager.Manager, inv *inventory.Inventory, events report.Events, 
 		return nil
 	}
 	c := &controller{inv: inv, config: mgr.GetConfig(), events: events, clock: clock.RealClock{}, after: after}
+	c.longestRest = min(after, longestPause)
 	return c.checks.Run(mgr, "stuck", 1, c.check, func() { c.checks.Add(struct{}{}) })
 }
 

@@ -25,6 +25,9 @@ const (
 
 // findings is what the last examination found, and says when the next one is due.
 type findings struct {
+	// longestRest bounds the wait that follows a slow examination, so that a newly stuck object's cause is not put off for long.
+	longestRest time.Duration
+
 	causes map[types.UID][]diagnose.Cause
 	// earliest is when a newly stuck object may be examined, and next when those that are known are examined again.
 	earliest, next time.Time
@@ -58,7 +61,7 @@ func (f *findings) examined(overdue []*object.Object, found rootCauses, began, e
 		f.pause = 0
 	}
 	f.pause = min(max(2*f.pause, firstPause), longestPause)
-	f.next, f.earliest = ended.Add(f.pause), ended.Add(min(restFactor*ended.Sub(began), longestPause))
+	f.next, f.earliest = ended.Add(f.pause), ended.Add(min(restFactor*ended.Sub(began), f.longestRest))
 
 	f.causes = map[types.UID][]diagnose.Cause{}
 	for _, o := range overdue {

@@ -19,7 +19,7 @@ func stuckSecret(name string) *object.Object {
 
 // examinationsInADay checks every 30 s, with each examination taking that long.
 func examinationsInADay(takes time.Duration, overdueAt func(time.Time) []*object.Object) (n int) {
-	var f findings
+	f := findings{longestRest: 10 * time.Minute}
 	for now := epoch; now.Before(epoch.Add(24 * time.Hour)); now = now.Add(longestCheck) {
 		overdue := overdueAt(now)
 		f.keepOnly(overdue)
@@ -38,6 +38,15 @@ func TestExaminationsAreRareYetKeepTheEventsAlive(t *testing.T) {
 	g.Expect(examinationsInADay(time.Second, same)).To(BeNumerically("~", 49, 2))
 	everNew := func(now time.Time) []*object.Object { return []*object.Object{stuckSecret(now.String())} }
 	g.Expect(examinationsInADay(10*time.Second, everNew)*10).To(BeNumerically("<", 24*3600/restFactor), "seconds spent")
+}
+
+func TestASlowExaminationPutsOffANewObjectsOnlyForTheLongestRest(t *testing.T) {
+	g, known, ended := NewWithT(t), []*object.Object{stuckSecret("a")}, epoch.Add(examinationBudget)
+	f := findings{longestRest: time.Minute}
+	f.examined(known, nil, epoch, ended)
+	more := append(known, stuckSecret("new"))
+	g.Expect(f.due(more, ended.Add(time.Minute-time.Second))).To(BeFalse())
+	g.Expect(f.due(more, ended.Add(time.Minute))).To(BeTrue())
 }
 
 func TestTheCountsFollowTheObjectsBetweenExaminations(t *testing.T) {
