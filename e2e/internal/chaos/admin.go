@@ -43,8 +43,12 @@ var upsets = []struct {
 	{"pause a replica", (*admin).pauseReplica},
 }
 
-// work plays every upset once in each round, until storming ends.
+// work plays every upset once in each round, until storming ends. The faults may keep
+// an upset from finishing for as long as they last, so its time is counted from their end.
 func (a *admin) work(ctx, storming context.Context) error {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	defer context.AfterFunc(storming, func() { time.AfterFunc(patience, giveUp) })()
 	for {
 		for _, i := range a.random.Perm(len(upsets)) {
 			owner, lasts := oneOf(a.random, ownerKinds...), between(a.random, time.Second, 5*time.Second)
@@ -63,18 +67,22 @@ func (a *admin) work(ctx, storming context.Context) error {
 
 // change edits an object, however often the API server is away.
 func (a *admin) change(ctx context.Context, obj client.Object, edit func()) error {
-	return cluster.AwaitUpTo(ctx, patience, func(ctx context.Context) error { return a.cluster.Change(ctx, obj, edit) })
+	return cluster.Poll(ctx, func(ctx context.Context) error { return a.cluster.Change(ctx, obj, edit) })
+}
+
+func (a *admin) awaitReady(ctx context.Context, policy client.Object) error {
+	return cluster.Poll(ctx, func(ctx context.Context) error { return a.cluster.CheckReady(ctx, policy) })
 }
 
 // replace deletes an object, waits until it has gone, and creates it again.
 func (a *admin) replace(ctx context.Context, obj client.Object, meanwhile func(), before func(context.Context) error) error {
-	if err := cluster.AwaitUpTo(ctx, patience, func(ctx context.Context) error {
+	if err := cluster.Poll(ctx, func(ctx context.Context) error {
 		return errors.Join(client.IgnoreNotFound(a.cluster.Client.Delete(ctx, obj)), before(ctx), a.cluster.CheckGone(ctx, obj))
 	}); err != nil {
 		return err
 	}
 	meanwhile()
-	return cluster.AwaitUpTo(ctx, patience, func(ctx context.Context) error {
+	return cluster.Poll(ctx, func(ctx context.Context) error {
 		return client.IgnoreAlreadyExists(a.cluster.Client.Create(ctx, obj))
 	})
 }
@@ -94,7 +102,7 @@ func (a *admin) auditPolicy(ctx context.Context, owner cluster.CustomKind, meanw
 	if err := a.change(ctx, policy, func() { policy.Spec.Mode = v1alpha1.ModeEnforce }); err != nil {
 		return err
 	}
-	return a.cluster.AwaitReady(ctx, policy)
+	return a.awaitReady(ctx, policy)
 }
 
 func (a *admin) deletePolicy(ctx context.Context, owner cluster.CustomKind, meanwhile func()) error {
@@ -103,7 +111,7 @@ func (a *admin) deletePolicy(ctx context.Context, owner cluster.CustomKind, mean
 	if err := a.replace(ctx, policy, meanwhile, func(context.Context) error { return nil }); err != nil {
 		return err
 	}
-	return a.cluster.AwaitReady(ctx, policy)
+	return a.awaitReady(ctx, policy)
 }
 
 // removeDefinition takes the Gadgets' CRD, since Widgets are children too.
@@ -113,7 +121,7 @@ func (a *admin) removeDefinition(ctx context.Context, _ cluster.CustomKind, mean
 	if err := a.replace(ctx, cluster.Gadget.CRD(), meanwhile, func(ctx context.Context) error { return finalizeAll(ctx, a.cluster) }); err != nil {
 		return err
 	}
-	return a.cluster.AwaitReady(ctx, ownershipOf(cluster.Gadget))
+	return a.awaitReady(ctx, ownershipOf(cluster.Gadget))
 }
 
 func (a *admin) removeRights(ctx context.Context, _ cluster.CustomKind, meanwhile func()) error {

@@ -92,6 +92,11 @@ func Await(ctx context.Context, check func(context.Context) error) error {
 func AwaitUpTo(ctx context.Context, patience time.Duration, check func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	return Poll(ctx, check)
+}
+
+// Poll is Await for as long as the context lasts.
+func Poll(ctx context.Context, check func(context.Context) error) error {
 	var last error
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		err := check(ctx)

@@ -89,11 +89,14 @@ func (c *Cluster) Condition(ctx context.Context, policy client.Object, condition
 
 // AwaitReady waits until a policy's current generation is Ready.
 func (c *Cluster) AwaitReady(ctx context.Context, policy client.Object) error {
-	return Await(ctx, func(ctx context.Context) error {
-		ready, err := c.Condition(ctx, policy, v1alpha1.ConditionReady)
-		if err == nil && ready.Status != metav1.ConditionTrue {
-			return fmt.Errorf("policy %s is not Ready: %s: %s", policy.GetName(), ready.Reason, ready.Message)
-		}
-		return err
-	})
+	return Await(ctx, func(ctx context.Context) error { return c.CheckReady(ctx, policy) })
+}
+
+// CheckReady fails unless a policy is Ready now.
+func (c *Cluster) CheckReady(ctx context.Context, policy client.Object) error {
+	ready, err := c.Condition(ctx, policy, v1alpha1.ConditionReady)
+	if err == nil && ready.Status != metav1.ConditionTrue {
+		return fmt.Errorf("policy %s is not Ready: %s: %s", policy.GetName(), ready.Reason, ready.Message)
+	}
+	return err
 }
