@@ -1,7 +1,6 @@
 package registration
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -19,11 +18,9 @@ import (
 
 const collectionDelete = `request.?name.orValue("") == ""`
 
-// holdEntries makes a TeardownPolicy's two webhooks. Only the namespace controller
+// holdEntries makes a TeardownPolicy's webhooks. Only the namespace controller
 // meets the policy's failurePolicy: the other callers act in live namespaces too.
 func (h teardownHandler) holdEntries(set *policy.Set, p *teardown.Policy) []entry {
-	// Where both controllers share a name, the namespace controller is the one that deletes whole collections.
-	namespaceController := fmt.Sprintf("%s || %s && %s", callerIn(route.NamespaceController), callerIn(h.Callers.Managers()...), collectionDelete)
 	kinds, collector := p.HeldKinds(), callerIn(h.Callers.Names()...)
 	if p.Spec.HoldNeeded {
 		// The collector deletes Pods and much else all day. What is needed is kept from it by holding its owners.
@@ -34,27 +31,40 @@ func (h teardownHandler) holdEntries(set *policy.Set, p *teardown.Policy) []entr
 		collector += fmt.Sprintf(` && request.kind.group + "/" + request.kind.kind in [%s]`, strings.Join(append(listed, `""`), ", "))
 		kinds = append(kinds, set.Teardown.NeededKinds()...)
 	}
-	others := fmt.Sprintf("!(%s) && (%s || %s)", namespaceController, collectionDelete, collector)
-
-	rules := namespaced(rulesFor(set, kinds, nil, admissionv1.Delete))
-	entries := []entry{
-		h.entry(shortName(p.Name)+".hold", route.Hold, cmp.Or(p.Spec.FailurePolicy, admissionv1.Fail), rules, namespaceController),
-		h.entry(shortName(p.Name)+".hold-others", route.Hold, admissionv1.Ignore, rules, others),
+	hold := func(suffix string, failure admissionv1.FailurePolicyType, condition string) entry {
+		e := h.entry(shortName(p.Name)+suffix, route.Hold, failure, namespaced(rulesFor(set, kinds, nil, admissionv1.Delete)), condition)
+		e.NamespaceSelector = unreleased(set, p.Spec.NamespaceSelector)
+		return e
 	}
-	for i := range entries {
-		entries[i].NamespaceSelector = unreleased(set, p.Spec.NamespaceSelector)
+	if p.Spec.FailurePolicy == admissionv1.Ignore {
+		// One entry will do. Each costs the API server some time on every delete of these kinds, whoever makes it.
+		return []entry{hold(".hold", admissionv1.Ignore, fmt.Sprintf("%s || %s || %s", callerIn(route.NamespaceController), collectionDelete, collector))}
 	}
-	return entries
+	// Where both controllers share a name, the namespace controller is the one that deletes whole collections.
+	namespaceController := fmt.Sprintf("%s || %s && %s", callerIn(route.NamespaceController), callerIn(h.Callers.Managers()...), collectionDelete)
+	return []entry{
+		hold(".hold", admissionv1.Fail, namespaceController),
+		hold(".hold-others", admissionv1.Ignore, fmt.Sprintf("!(%s) && (%s || %s)", namespaceController, collectionDelete, collector)),
+	}
 }
 
-// protectedHoldEntry is the webhook for what ProtectionPolicies hold. It has no rules if none does.
+// protectedHoldEntry is the webhook for what ProtectionPolicies hold. It has no rules
+// if none does, or if a TeardownPolicy's webhooks already see all the same deletes.
 func (h teardownHandler) protectedHoldEntry(set *policy.Set) entry {
-	e := h.entry("hold-protected", route.Hold, admissionv1.Ignore, nil, callerIn(route.NamespaceController)+" || "+collectionDelete)
-	e.NamespaceSelector = unreleased(set, nil)
-	if slices.ContainsFunc(set.Protection.Policies, (*protection.Policy).Holds) {
-		e.Rules = namespaced(rulesFor(set, set.Teardown.NeededKinds(), nil, admissionv1.Delete))
+	seesAll := func(p *teardown.Policy) bool {
+		return holdsNamespaces(p) && p.Spec.HoldNeeded && p.Spec.NamespaceSelector == nil
 	}
+	if !slices.ContainsFunc(set.Protection.Policies, (*protection.Policy).Holds) || slices.ContainsFunc(set.Teardown.Policies, seesAll) {
+		return entry{}
+	}
+	rules := namespaced(rulesFor(set, set.Teardown.NeededKinds(), nil, admissionv1.Delete))
+	e := h.entry("hold-protected", route.Hold, admissionv1.Ignore, rules, callerIn(route.NamespaceController)+" || "+collectionDelete)
+	e.NamespaceSelector = unreleased(set, nil)
 	return e
+}
+
+func holdsNamespaces(p *teardown.Policy) bool {
+	return len(p.Errors) == 0 && !p.Audit() && !teardown.ForHelm(p)
 }
 
 // unreleased narrows a selector to the namespaces that may be held. The label lifts a hold with no help from Belay.

@@ -8,7 +8,6 @@ import (
 	"belay.dev/belay/internal/metrics"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/object"
-	"belay.dev/belay/policy/teardown"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -19,7 +18,7 @@ type teardownHandler struct{ *controller }
 func (h teardownHandler) entries(set *policy.Set) (mutating, validating []entry) {
 	mutating, validating = h.uninstallEntries(set)
 	for _, p := range set.Teardown.Policies {
-		if len(p.Errors) == 0 && !p.Audit() && !teardown.ForHelm(p) {
+		if holdsNamespaces(p) {
 			validating = append(validating, h.holdEntries(set, p)...)
 		}
 	}
