@@ -33,8 +33,8 @@ func (i worldIndex) Children(owner *object.Object) []*object.Object {
 	})
 }
 
-func (i worldIndex) InNamespace(name string) []*object.Object {
-	return i.all(func(o *object.Object) bool { return o.Namespace == name })
+func (i worldIndex) InNamespace(name string, kind schema.GroupKind) []*object.Object {
+	return i.all(func(o *object.Object) bool { return o.Namespace == name && o.Kind == kind })
 }
 
 func (i worldIndex) Select(kind schema.GroupKind, test func(*object.Object) bool) ([]*object.Object, error) {

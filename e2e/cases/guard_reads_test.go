@@ -99,6 +99,25 @@ func TestTakingANamespacesLabelOffDoesNotLiftTheGuard(t *testing.T) {
 	e.Expect(tenant.Client.SubResource("finalize").Update(e.Ctx, harness.Labelled(ns.DeepCopy(), harness.CaseLabel, e.ID))).To(beGuarded(harness.CaseLabel))
 }
 
+func TestTheGuardOfANamespaceSeesANewChildAndWaitsForNoOtherPolicysKind(t *testing.T) {
+	e := harness.Proxied(t)
+	other := e.Ownership(harness.Widgets, v1alpha1.Kind{Kind: "ServiceAccount"})
+	other.Spec.Children.NamespaceSelector, other.Spec.Owner.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"team": "other"}}, nil
+	e.Apply(e.Ownership(harness.Widgets, harness.Secrets))
+	e.Apply(other)
+	ns, owner := e.Namespace(), cluster.Widget.New(e.Namespace().Name, "owner")
+	e.Create(owner)
+	tenant, _ := e.Account(ns.Name, ns.Name, namespaceRule(ns.Name, "patch"))
+	off := fmt.Sprintf(`{"labels":{%q:null}}`, harness.CaseLabel)
+	e.Proxy.Inject(proxy.Fault{Path: "/namespaces/" + ns.Name + "/serviceaccounts$", Hang: true})
+
+	e.Expect(tryMetadata(e, tenant, ns, off)).To(Succeed(), "the namespace has no child")
+
+	e.Proxy.Inject(proxy.Fault{Path: "/v1/secrets$", Freeze: true})
+	e.Create(harness.Marked(harness.Secret(ns.Name, "child"), e.Mark(owner)))
+	e.Expect(tryMetadata(e, tenant, ns, off)).To(beGuarded(harness.CaseLabel))
+}
+
 func TestARightToPatchAnOwnerIsNoRightToSpareItsChildren(t *testing.T) {
 	e := harness.Shared(t)
 	policy := e.Ownership(harness.Widgets, v1alpha1.Kind{Group: rbacv1.GroupName, Kind: "RoleBinding"})

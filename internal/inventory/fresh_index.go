@@ -18,6 +18,9 @@ type FreshIndex struct {
 	Updated *object.Object
 	// Err is the first failure to ask.
 	Err error
+
+	// inside has what the API server listed in the updated Namespace, which several policies may ask for.
+	inside map[schema.GroupKind][]*object.Object
 }
 
 // Children implements ownership.Index.
@@ -44,12 +47,19 @@ func (f *FreshIndex) Children(owner *object.Object) []*object.Object {
 }
 
 // InNamespace implements ownership.Index.
-func (f *FreshIndex) InNamespace(name string) []*object.Object {
-	cached := f.View.InNamespace(name)
-	if f.Updated.Ref != (object.Ref{Kind: object.KindNamespace, Name: name}) || slices.ContainsFunc(cached, f.Set.Ownership.Concerns) {
+func (f *FreshIndex) InNamespace(name string, kind schema.GroupKind) []*object.Object {
+	cached := f.View.InNamespace(name, kind)
+	mayBeChildren := len(f.Set.Ownership.AsChild(kind)) > 0 && f.Problem(kind) == nil && f.Set.Kinds()[kind].Namespaced
+	if !mayBeChildren || f.Updated.Ref != object.NamespaceRef(name) || slices.ContainsFunc(cached, f.Set.Ownership.Concerns) {
 		return cached
 	}
-	inside, err := f.Live().Inside(f.Updated)
-	f.Err = cmp.Or(f.Err, err)
-	return append(cached, inside...)
+	if _, asked := f.inside[kind]; !asked {
+		listed, err := f.Live().List(kind, name)
+		if f.inside == nil {
+			f.inside = map[schema.GroupKind][]*object.Object{}
+		}
+		f.inside[kind] = slices.DeleteFunc(listed, func(o *object.Object) bool { return !f.Set.Ownership.Concerns(o) })
+		f.Err = cmp.Or(f.Err, err)
+	}
+	return append(cached, f.inside[kind]...)
 }

@@ -273,7 +273,7 @@ func (w cachedWorld) kept(kind schema.GroupKind, namespace string) ([]*object.Ob
 	if namespace == "" {
 		return w.Known(kind)
 	}
-	return slices.DeleteFunc(w.InNamespace(namespace), func(o *object.Object) bool { return o.Kind != kind }), ignoreUnserved(w.Problem(kind))
+	return w.InNamespace(namespace, kind), ignoreUnserved(w.Problem(kind))
 }
 
 func (w cachedWorld) Get(ref object.Ref) (*object.Object, error) {

@@ -216,8 +216,18 @@ func (v *View) Inside(container *object.Object) ([]*object.Object, error) {
 	return inside, nil
 }
 
-// InNamespace lists, in no order, the objects of every watched kind in a namespace.
-func (v *View) InNamespace(name string) []*object.Object {
+// InNamespace lists, in no order, the objects of a kind in a namespace.
+func (v *View) InNamespace(name string, kind schema.GroupKind) []*object.Object {
+	v.inv.mu.RLock()
+	defer v.inv.mu.RUnlock()
+	if s := v.inv.stores[kind]; s != nil {
+		return appendObjects(nil, s.objects[name])
+	}
+	return nil
+}
+
+// AllInNamespace is InNamespace for every watched kind.
+func (v *View) AllInNamespace(name string) []*object.Object {
 	v.inv.mu.RLock()
 	defer v.inv.mu.RUnlock()
 	var objects []*object.Object

@@ -21,8 +21,8 @@ import (
 type Index interface {
 	// Children lists the objects that name an owner or are bound to it.
 	Children(owner *object.Object) []*object.Object
-	// InNamespace lists the objects of every watched kind in a namespace.
-	InNamespace(name string) []*object.Object
+	// InNamespace lists the objects of a kind in a namespace.
+	InNamespace(name string, kind schema.GroupKind) []*object.Object
 	// Select lists the objects of a kind that pass a test, which must not use the index.
 	Select(kind schema.GroupKind, test func(*object.Object) bool) ([]*object.Object, error)
 	// Problem says why the objects of a kind aren't known, or is nil.
@@ -100,15 +100,18 @@ func (u *update) asOwner() {
 func (u *update) asNamespace() {
 	p := u.policy
 	u.selectedBy(p.ownerNamespaces, func() (children []*object.Object) {
-		for _, o := range u.index.InNamespace(u.old.Name) {
-			if o.Kind == p.OwnerKind && p.owners.Matches(labels.Set(o.Labels)) {
+		for _, o := range u.index.InNamespace(u.old.Name, p.OwnerKind) {
+			if p.owners.Matches(labels.Set(o.Labels)) {
 				children = append(children, u.childrenOf(o)...)
 			}
 		}
 		return children
 	})
-	inside := func() []*object.Object {
-		return slices.DeleteFunc(u.index.InNamespace(u.old.Name), func(o *object.Object) bool { return !u.marked(o) })
+	inside := func() (children []*object.Object) {
+		for _, kind := range p.ChildKinds {
+			children = append(children, u.index.InNamespace(u.old.Name, kind)...)
+		}
+		return slices.DeleteFunc(children, func(o *object.Object) bool { return !u.marked(o) })
 	}
 	// What is in a terminating namespace goes, whatever its labels say.
 	if !u.old.Terminating() && u.selectedBy(p.childNamespaces, inside) {

@@ -117,7 +117,7 @@ func (c *controller) namespaceChanged(view *inventory.View, ch change) {
 	if !ch.affectsChildren() && !slices.ContainsFunc(set.Policies, hasKeepWhile) {
 		return
 	}
-	for _, o := range view.InNamespace(ch.object().Name) {
+	for _, o := range view.AllInNamespace(ch.object().Name) {
 		if set.Concerns(o) {
 			c.children.AddLast(o.Ref)
 		}
