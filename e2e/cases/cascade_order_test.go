@@ -128,10 +128,12 @@ func TestAtTheTimeoutTheLaterWavesGoAndSoDoesTheOwner(t *testing.T) {
 	e.Create(owner, stuck, account)
 	e.Bound(owner, stuck, account)
 
+	// A deletionTimestamp has whole seconds.
+	asked := time.Now().Truncate(time.Second)
 	e.Delete(owner)
 	e.Gone(account, owner)
+	e.Expect(time.Since(asked)).To(BeNumerically(">=", policy.Spec.Timeout.Duration), "Belay let go early")
 	e.Refresh(stuck)
-	e.Expect(time.Since(stuck.DeletionTimestamp.Time)).To(BeNumerically(">=", policy.Spec.Timeout.Duration), "Belay let go early")
 	e.Expect(stuck.Finalizers).To(ConsistOf(slowFinalizer))
 	event := onlyEvent(e, owner, "CascadeTimeout")
 	e.Expect(event.Type).To(Equal(corev1.EventTypeWarning))
