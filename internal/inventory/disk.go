@@ -8,7 +8,6 @@ import (
 	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/protection"
 	"belay.dev/belay/policy/recovery"
-	"belay.dev/belay/policy/v1alpha1"
 )
 
 // CheckDisk returns the first objection of an enforcing ProtectionPolicy to the destruction of a kept disk, or nil.
@@ -16,10 +15,11 @@ import (
 // It asks about the volume, and about the recorded claim as if that and its namespace were still there:
 // a protected claim can go without an override, as while Belay is down. The override on the volume lifts both.
 func (v *View) CheckDisk(pv *corev1.PersistentVolume, record *recovery.Record, now time.Time) (*protection.Refusal, error) {
-	if pv.Labels[v1alpha1.LabelAllowDelete] == "true" {
+	volume := object.NewObject(object.KindVolume, &pv.ObjectMeta)
+	if protection.Lifted(volume) {
 		return nil, nil
 	}
-	refusals, err := v.CheckDelete(protection.Request{Object: object.NewObject(object.KindVolume, &pv.ObjectMeta), Now: now})
+	refusals, err := v.CheckDelete(protection.Request{Object: volume, Now: now})
 	if err != nil {
 		return nil, err
 	}

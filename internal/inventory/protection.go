@@ -147,24 +147,13 @@ func (w liveWorld) Recall(ref object.Ref) (*object.Object, error) {
 	return w.Get(ref)
 }
 
-// definedBy finds the kind of a CRD.
-func definedBy(definition *object.Object, kinds object.Kinds) (schema.GroupKind, bool) {
-	defined := schema.ParseGroupResource(definition.Name)
-	for kind, served := range kinds {
-		if served.Resource.GroupResource() == defined {
-			return kind, true
-		}
-	}
-	return schema.GroupKind{}, false
-}
-
 func (w liveWorld) InUse(definition *object.Object) (_ bool, err error) {
 	kinds := w.Set.Kinds()
-	if _, served := definedBy(definition, kinds); !served {
+	if _, served := object.DefinedBy(kinds, definition.Ref); !served {
 		// It may have been installed a moment ago.
 		kinds, _, err = w.inv.api.Discover()
 	}
-	kind, served := definedBy(definition, kinds)
+	kind, served := object.DefinedBy(kinds, definition.Ref)
 	if !served {
 		return false, err
 	}
@@ -284,7 +273,7 @@ func (w cachedWorld) Get(ref object.Ref) (*object.Object, error) {
 }
 
 func (w cachedWorld) InUse(definition *object.Object) (bool, error) {
-	if kind, served := definedBy(definition, w.Set.Kinds()); served && w.inv.Operators != nil {
+	if kind, served := object.DefinedBy(w.Set.Kinds(), definition.Ref); served && w.inv.Operators != nil {
 		if inUse, known := w.inv.Operators.InUse(kind); known {
 			return inUse, nil
 		}

@@ -95,15 +95,15 @@ func endsInTime(view *inventory.View, r protection.Refusal, plan *teardown.Plan,
 
 // objectsOf lists a CRD's objects. It lists none if it can't.
 func objectsOf(view *inventory.View, definition *object.Object) []*object.Object {
-	for kind := range view.Set.Kinds() {
-		if object.DefinitionOf(view.Set.Kinds(), kind) != definition.Ref {
-			continue
-		}
-		if objects, err := view.Graph(time.Now()).World.List(kind, ""); err == nil {
-			return objects
-		}
+	kind, served := object.DefinedBy(view.Set.Kinds(), definition.Ref)
+	if !served {
+		return nil
 	}
-	return nil
+	objects, err := view.Graph(time.Now()).World.List(kind, "")
+	if err != nil {
+		return nil
+	}
+	return objects
 }
 
 // explainRefusals gives the warnings of a refused uninstall. Helm prints those, but not the errors of its deletes.

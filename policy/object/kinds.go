@@ -85,3 +85,14 @@ func SortKinds(kinds []schema.GroupKind) []schema.GroupKind {
 func DefinitionOf(k Kinds, kind schema.GroupKind) Ref {
 	return Ref{Kind: KindDefinition, Name: Resource(k, kind).String()}
 }
+
+// DefinedBy finds the kind of a CustomResourceDefinition's objects, if that is served.
+func DefinedBy(k Kinds, definition Ref) (_ schema.GroupKind, served bool) {
+	defined := schema.ParseGroupResource(definition.Name)
+	for kind, as := range k {
+		if as.Resource.GroupResource() == defined {
+			return kind, true
+		}
+	}
+	return schema.GroupKind{}, false
+}

@@ -53,17 +53,15 @@ func pruned(t *graph.Taken) bool {
 
 // takesMore says whether a CRD that is pruned has objects that would not go without it.
 func (e *evaluation) takesMore(definition *object.Object) (bool, error) {
-	for kind := range e.set.kinds {
-		if object.DefinitionOf(e.set.kinds, kind) != definition.Ref {
-			continue
-		}
-		objects, err := e.list(kind, "")
-		return slices.ContainsFunc(objects, func(o *object.Object) bool {
-			taken, _ := e.deletion.Takes(o)
-			return taken == nil || (taken.OnlyWithDefinition() && !ownedByItsKind(o))
-		}), err
+	kind, served := object.DefinedBy(e.set.kinds, definition.Ref)
+	if !served {
+		return e.world.InUse(definition)
 	}
-	return e.world.InUse(definition)
+	objects, err := e.list(kind, "")
+	return slices.ContainsFunc(objects, func(o *object.Object) bool {
+		taken, _ := e.deletion.Takes(o)
+		return taken == nil || (taken.OnlyWithDefinition() && !ownedByItsKind(o))
+	}), err
 }
 
 // ownedByItsKind says that an object has owners, all of its own kind. It goes if they do.

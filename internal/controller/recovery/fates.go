@@ -10,7 +10,6 @@ import (
 	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/protection"
 	"belay.dev/belay/policy/recovery"
-	"belay.dev/belay/policy/v1alpha1"
 )
 
 // Fates tells, from memory, what becomes of the disks of the claims among some objects, and of those in the namespaces among them.
@@ -57,7 +56,7 @@ func (c *Controller) staysProtected(ctx context.Context, v *recovery.Volume, cla
 		return false
 	}
 	ofVolume, ofClaim := v.Objects(claim)
-	if ofVolume.Labels[v1alpha1.LabelAllowDelete] == "true" {
+	if protection.Lifted(ofVolume) {
 		return false
 	}
 	view := c.inv.Forecast(ctx)
