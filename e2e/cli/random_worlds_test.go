@@ -43,11 +43,13 @@ func TestWhatGoesInARandomWorldIsWhatTheGraphSaid(t *testing.T) {
 	for _, w := range worlds {
 		w.build()
 	}
+	for _, w := range worlds {
+		w.settle()
+	}
 
 	var going, staying []client.Object
 	var reasons []string
 	for _, w := range worlds {
-		w.settle()
 		target := w.roots[w.index%len(w.roots)]
 		plan := report[struct{ Steps []reasonedStep }](e, "plan", e.Mark(target))
 		for _, obj := range w.objects {
@@ -156,8 +158,13 @@ func (w *randomWorld) mark(child client.Object, owners []client.Object) {
 	}
 }
 
-// settle waits until Belay has bound every child.
+// settle waits until Belay has bound every child, and the garbage collector watches the world's kind.
+// If a CRD goes before that, the collector never takes what its objects owned.
 func (w *randomWorld) settle() {
+	probe := w.kind.New(metav1.NamespaceDefault, "probe")
+	w.Create(probe)
+	w.Must(w.Client.Delete(w.Ctx, probe, client.PropagationPolicy(metav1.DeletePropagationForeground)))
+	w.Gone(probe)
 	for child, owners := range w.owners {
 		for _, owner := range owners {
 			w.Bound(owner, child)
