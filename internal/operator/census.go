@@ -98,6 +98,7 @@ func (c cohorts) put(m *metav1.ObjectMeta, finalizers []string) (changed bool) {
 }
 
 // finalized lists the cohorts in order, without their operators. With an error it lists those that are known.
+// The list is shared, and is replaced when the census changes.
 func (c *census) finalized() ([]graph.Finalized, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -110,7 +111,7 @@ func (c *census) finalized() ([]graph.Finalized, error) {
 			c.sorted = append(c.sorted, c.kinds[kind].cohorts.list(kind)...)
 		}
 	}
-	return slices.Clone(c.sorted), c.problem()
+	return c.sorted, c.problem()
 }
 
 // problem says why some kind's cohorts may be out of date. The caller holds the lock.

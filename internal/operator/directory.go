@@ -36,7 +36,9 @@ type Directory struct {
 	begun   time.Time
 	finder  *Finder
 	answers map[graph.Cohort]graph.Finalized
-	// lastAttributed stands in for the answers while they can't be worked out.
+	// attributedFrom is the census's list that lastAttributed was made from with those answers, or nil.
+	attributedFrom []graph.Finalized
+	// lastAttributed also stands in for the answers while they can't be worked out.
 	lastAttributed atomic.Pointer[[]graph.Finalized]
 }
 
@@ -134,19 +136,23 @@ func (d *Directory) At(ctx context.Context) *Moment {
 	return &Moment{Finder: NewFinder(ctx, d.source), recalled: NewFinder(ctx, d.source.Recalled()), directory: d}
 }
 
-// attribute fills in the cohorts' operators, from answers that are up to freshFor old.
-func (d *Directory) attribute(ctx context.Context, cohorts []graph.Finalized) error {
+// attribute returns the census's cohorts, of which there must be some, with their operators. The answers are up to freshFor old.
+func (d *Directory) attribute(ctx context.Context, counted []graph.Finalized) ([]graph.Finalized, error) {
 	select {
 	case d.turn <- struct{}{}:
 		defer func() { <-d.turn }()
 	case <-ctx.Done():
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
-	renewed := time.Since(d.begun) > freshFor
-	if renewed {
-		d.begun, d.finder, d.answers = time.Now(), NewFinder(ctx, d.source.Recalled()), map[graph.Cohort]graph.Finalized{}
+	if time.Since(d.begun) > freshFor {
+		d.begun, d.finder = time.Now(), NewFinder(ctx, d.source.Recalled())
+		d.answers, d.attributedFrom = map[graph.Cohort]graph.Finalized{}, nil
+	}
+	if sameList := d.attributedFrom != nil && &d.attributedFrom[0] == &counted[0]; sameList {
+		return *d.lastAttributed.Load(), nil
 	}
 	d.finder.ctx = ctx
+	cohorts := slices.Clone(counted)
 	for i, f := range cohorts {
 		answer, known := d.answers[f.Cohort]
 		if !known {
@@ -155,16 +161,15 @@ func (d *Directory) attribute(ctx context.Context, cohorts []graph.Finalized) er
 			if err != nil {
 				// The finder would give this error to the next review too.
 				d.begun = time.Time{}
-				return err
+				return nil, err
 			}
-			d.answers[f.Cohort], renewed = answer, true
+			d.answers[f.Cohort] = answer
 		}
 		cohorts[i].Operator, cohorts[i].Evidence = answer.Operator, answer.Evidence
 	}
-	if renewed {
-		d.lastAttributed.Store(new(slices.Clone(cohorts)))
-	}
-	return nil
+	d.attributedFrom = counted
+	d.lastAttributed.Store(&cohorts)
+	return cohorts, nil
 }
 
 func (f *Finder) attribute(cohort graph.Finalized) (graph.Finalized, error) {
@@ -207,21 +212,22 @@ func (m *Moment) Behind(o *object.Object, finalizer string) (graph.Operator, err
 
 // Finalized lists the cluster's finalized objects by cohort. Their operators may be a few seconds out of date.
 // With an error it lists those that are known. The error is ErrCounting while a kind has not been listed yet.
+// The list is shared between reviews, and must not be changed.
 func (m *Moment) Finalized() ([]graph.Finalized, error) {
 	d := m.directory
 	if d.counting != nil {
 		d.counting.Do(func() { d.count(m.ctx) })
 	}
-	cohorts, unknown := d.census.finalized()
-	if len(cohorts) == 0 {
+	counted, unknown := d.census.finalized()
+	if len(counted) == 0 {
 		return nil, unknown
 	}
-	err := d.attribute(m.ctx, cohorts)
+	cohorts, err := d.attribute(m.ctx, counted)
 	if err == nil {
 		return cohorts, unknown
 	}
 	if last := d.lastAttributed.Load(); last != nil {
-		return slices.Clone(*last), err
+		return *last, err
 	}
 	return nil, err
 }

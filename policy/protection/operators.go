@@ -24,6 +24,7 @@ import (
 // Directory knows the cluster's finalized objects and their operators.
 type Directory interface {
 	// Finalized lists them by cohort, with operators that may be a few seconds out of date. With an error it lists those that are known.
+	// The list must not be changed.
 	Finalized() ([]graph.Finalized, error)
 	// Reconsider returns a cohort with its operator as it is now.
 	Reconsider(graph.Finalized) (graph.Finalized, error)
@@ -140,6 +141,10 @@ type operator struct {
 func (e *evaluation) finalized(p *Policy) ([]graph.Finalized, error) {
 	return e.cohorts.get(p, func() ([]graph.Finalized, error) {
 		cohorts, err := e.directory().Finalized()
+		if len(p.operators.corrections) == 0 {
+			return cohorts, err
+		}
+		cohorts = slices.Clone(cohorts)
 		for i := range cohorts {
 			var failed error
 			cohorts[i], failed = p.operators.correct(cohorts[i], e.world.Recall)
@@ -167,12 +172,12 @@ func (e *evaluation) operatorsOf(p *Policy) ([]operator, error) {
 				continue
 			}
 			for _, workload := range f.Operator.Workloads {
-				if _, known := position[workload.UID]; !known {
-					position[workload.UID] = len(all)
+				i, known := position[workload.UID]
+				if !known {
+					i, position[workload.UID] = len(all), len(all)
 					all = append(all, operator{Object: workload})
 				}
-				op := &all[position[workload.UID]]
-				op.cohorts = append(op.cohorts, f)
+				all[i].cohorts = append(all[i].cohorts, f)
 			}
 		}
 		return slices.DeleteFunc(all, func(op operator) bool {

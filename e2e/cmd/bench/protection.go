@@ -53,7 +53,9 @@ func (b *bench) protection(ctx context.Context, r *report) error {
 	profiled := func(ctx context.Context) error {
 		return b.profiled(ctx, "protection", func() error { return deletes(&with)(ctx) })
 	}
-	err := b.repeat(ctx, protecting, b.quiet, profiled, b.off, b.quiet, deletes(&without), b.belay.Start)
+	// After a start Belay reads each dependent whole, once. That is not what a delete costs.
+	warmUp := deletes(new(latencies))
+	err := b.repeat(ctx, protecting, warmUp, b.quiet, profiled, b.off, b.quiet, deletes(&without), b.belay.Start)
 	r.latency("An allowed delete, 100 dependents in each of 100 namespaces", with)
 	r.latency("  without Belay", without)
 	r.ratio("With / without, p50", with.p50, without.p50, atMost(2))
