@@ -32,6 +32,8 @@ type access struct {
 	denied []string
 }
 
+func (a access) sufficient() bool { return a.reads && a.writes }
+
 type accessQuestion struct {
 	account account
 	object  kube.Ref
@@ -55,14 +57,32 @@ func (x *Examiner) accessOf(ctx context.Context, a account, o *kube.Object) acce
 	})
 }
 
+// accessEverywhere is what an account may do to every object of o's kind.
+func (x *Examiner) accessEverywhere(ctx context.Context, a account, o *kube.Object) access {
+	anywhere := *o
+	anywhere.Namespace, anywhere.Name = "", ""
+	return x.accessOf(ctx, a, &anywhere)
+}
+
+// isAbsent is false for an account that can't be read.
+func (x *Examiner) isAbsent(ctx context.Context, a account) bool {
+	return x.absentAccounts.get(a, func() bool {
+		_, err := x.cluster.Find(ctx, a.ref())
+		return kube.Absent(err)
+	})
+}
+
 // lockedOut is nil unless the account is seen to be unable to remove a finalizer from o.
 func (x *Examiner) lockedOut(ctx context.Context, o *kube.Object, a account) *Finding {
-	if _, err := x.cluster.Find(ctx, a.ref()); kube.Absent(err) {
+	if x.isAbsent(ctx, a) {
 		return x.accountGone(ctx, o, a)
 	}
+	// One answer for the whole cluster spares a scan the questions about each namespace.
+	if x.accessEverywhere(ctx, a, o).sufficient() {
+		return nil
+	}
 	got := x.accessOf(ctx, a, o)
-	sufficient := got.reads && got.writes
-	if sufficient || len(got.denied) == 0 {
+	if got.sufficient() || len(got.denied) == 0 {
 		return nil
 	}
 	where := ""
@@ -133,8 +153,6 @@ func (x *Examiner) grant(ctx context.Context, o *kube.Object, a account) Fix {
 
 // onlyLocally says that an account may update an object, but not objects of that kind in every namespace.
 func (x *Examiner) onlyLocally(ctx context.Context, o *kube.Object, a account) bool {
-	anywhere := *o
-	anywhere.Namespace, anywhere.Name = "", ""
-	got := x.accessOf(ctx, a, &anywhere)
+	got := x.accessEverywhere(ctx, a, o)
 	return o.Namespace != "" && len(got.denied) > 0 && !got.writes && x.accessOf(ctx, a, o).writes
 }

@@ -57,6 +57,7 @@ type Examiner struct {
 	nodes             memo[string, *Finding]
 	services          memo[kube.Ref, *Finding]
 	rights            memo[accessQuestion, access]
+	absentAccounts    memo[account, bool]
 	aggregated        memo[schema.GroupVersion, bool]
 	removals          memo[finalizerOf, refusal]
 	unreachable       map[string]*Finding

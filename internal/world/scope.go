@@ -64,9 +64,10 @@ func (w *World) list(ctx context.Context, namespace string) *scope {
 		delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 		return true
 	}})
-	for _, listed := range objects {
+	for i, listed := range objects {
 		// A copy lets the rest of what was listed be freed.
 		o := new(listed.Object)
+		objects[i] = nil
 		s.byUID[o.UID], s.byNamespace[o.Namespace] = o, append(s.byNamespace[o.Namespace], o)
 		s.byRef[o.Ref], s.byKind[o.Kind] = o, append(s.byKind[o.Kind], o)
 		if len(o.Finalizers) > 0 {
