@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -26,7 +27,10 @@ import (
 
 // These share a plane with two replicas, and take turns, since each disturbs Belay.
 func TestHelmUninstallsUnderFaults(t *testing.T) {
-	e := harness.Own(t, harness.Options{Belay: service.Options{Replicas: 2, Proxy: true}})
+	// However slow the machine, a reinstall then falls into the burst of the uninstall before it.
+	timers := harness.ShortTimers()
+	timers.UninstallBurst = time.Minute
+	e := harness.Own(t, harness.Options{Belay: service.Options{Replicas: 2, Proxy: true, Timers: &timers}})
 	file := decodeManifest(t, readyMadeText(t, "teardown-helm"))
 	role, policy := file[0].(*rbacv1.ClusterRole), file[1].(*v1alpha1.TeardownPolicy)
 	e.Must(e.Client.Create(e.Ctx, policy))
@@ -35,9 +39,20 @@ func TestHelmUninstallsUnderFaults(t *testing.T) {
 	e.Must(e.Client.Create(e.Ctx, role))
 	e.Ready(policy)
 
+	t.Run("a quick reinstall", func(t *testing.T) { quickReinstallIsAwaited(e.Within(t)) })
 	t.Run("a forged review", func(t *testing.T) { forgedReviewDeletesNothing(e.Within(t), e) })
 	t.Run("many dependents", func(t *testing.T) { manyDependentsCostFewRequests(e.Within(t), e.Proxy) })
 	t.Run("a killed replica", func(t *testing.T) { killedReplicaLosesNothing(e.Within(t), e.Service) })
+}
+
+func quickReinstallIsAwaited(e *harness.Env) {
+	release := newRelease(e, programs.Helm)
+	e.Must(release.Install(e.Ctx, helm.Operator(cluster.Database)))
+	_, err := release.Run(e.Ctx, "uninstall")
+	e.Must(err)
+
+	r := installOperatorAs(e, release, cluster.Database, ordersManifest).finalized()
+	r.finish(r.beginUninstall())
 }
 
 func forgedReviewDeletesNothing(e, plane *harness.Env) {

@@ -1,4 +1,4 @@
-// Package timers has the service's waits that no policy or flag sets, so that tests can shorten them.
+// Package timers has the service's waits that no policy or flag sets, so that tests can change them.
 package timers
 
 import (
@@ -21,6 +21,9 @@ type Timers struct {
 
 	// OverrideRenewal is how often the record of an override is written again while its owner is terminating.
 	OverrideRenewal time.Duration
+
+	// UninstallBurst is how long one read of a Helm release's record serves the deletes of its uninstall.
+	UninstallBurst time.Duration
 }
 
 // Default returns the timers that users get.
@@ -31,6 +34,8 @@ func Default() Timers {
 		CascadeStall: 10 * time.Second,
 
 		OverrideRenewal: 15 * time.Minute,
+
+		UninstallBurst: 500 * time.Millisecond,
 	}
 }
 

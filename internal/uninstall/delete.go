@@ -52,51 +52,6 @@ func (g *Gate) Delete(ctx context.Context, view *inventory.View, request Delete)
 	return Answer{Warnings: a.tracker.conclude(a.verdict, outcome.TimedOut || a.verdict.TimedOut)}, nil
 }
 
-// recordFor is latestRecord, shared by the burst of deletes that follows one which has found its user uninstalling.
-func (g *Gate) recordFor(ctx context.Context, view *inventory.View, request Delete) (helm.Record, bool, error) {
-	const burst = 500 * time.Millisecond
-	type uninstaller struct {
-		release helm.Name
-		user    string
-	}
-	release, _ := helm.ReleaseOf(request.Object)
-	key := uninstaller{release, request.User.Username}
-	if record, ok := g.recent.Get(key); ok {
-		return record.(helm.Record), true, nil
-	}
-	record, found, err := g.latestRecord(ctx, view, request.Object)
-	if !found {
-		return record, false, err
-	}
-	if n, waits := g.waitingNote(record); waits && slices.Contains(n.Users, key.user) && len(n.Refused) == 0 {
-		g.recent.Set(key, record, burst)
-	}
-	return record, true, nil
-}
-
-// latestRecord finds the newest record of an object's release, if it has a note.
-func (g *Gate) latestRecord(ctx context.Context, view *inventory.View, o *object.Object) (helm.Record, bool, error) {
-	release, _ := helm.ReleaseOf(o)
-	namespaces, err := helm.StorageNamespaces(ctx, g.Inventory.API(), view.Set.Kinds(), o)
-	if err != nil {
-		return helm.Record{}, false, err
-	}
-	for _, namespace := range namespaces {
-		history, err := helm.ReadHistory(ctx, g.Inventory.API(), namespace, release.Name)
-		if err != nil {
-			return helm.Record{}, false, err
-		}
-		latest, stored := history.Latest()
-		if !stored {
-			continue
-		}
-		if n, signed := g.noteOn(latest); signed && n.Namespace == release.Namespace {
-			return latest, true, nil
-		}
-	}
-	return helm.Record{}, false, nil
-}
-
 // attempt is one of Helm's requests, while it waits.
 type attempt struct {
 	Delete

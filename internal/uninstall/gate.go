@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
@@ -44,8 +45,9 @@ type Gate struct {
 	// ctx bounds the reads that outlive a request, and has the logger.
 	ctx      context.Context
 	decoding *decoding
-	// recent has the records that a burst of deletes shares.
-	recent *cache.Expiring
+	// recent has the records that a burst of deletes shares, and reading the reads of those.
+	recent  *cache.Expiring
+	reading singleflight.Group
 
 	mu sync.Mutex
 	// uninstalls has a *tracker for each trackerKey.

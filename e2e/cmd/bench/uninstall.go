@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
@@ -27,7 +28,9 @@ func (b *bench) uninstall(ctx context.Context, r *report) error {
 	}
 	plain := func(c *cost) step {
 		return func(ctx context.Context) error {
-			return inOrder(ctx, func(ctx context.Context) error { return release.Install(ctx, manifests...) }, b.quiet, func(ctx context.Context) error {
+			// The deletes of a release that is only seconds old share no reads.
+			age := func(ctx context.Context) error { return pause(ctx, 3*time.Second) }
+			return inOrder(ctx, func(ctx context.Context) error { return release.Install(ctx, manifests...) }, age, b.quiet, func(ctx context.Context) error {
 				return b.chargeRemoval(ctx, c, func() (float64, error) { return timed(func() error { return uninstall(ctx) }) })
 			})
 		}
