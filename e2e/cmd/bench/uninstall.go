@@ -31,7 +31,9 @@ func (b *bench) uninstall(ctx context.Context, r *report) error {
 			// The deletes of a release that is only seconds old share no reads.
 			age := func(ctx context.Context) error { return pause(ctx, 3*time.Second) }
 			return inOrder(ctx, func(ctx context.Context) error { return release.Install(ctx, manifests...) }, age, b.quiet, func(ctx context.Context) error {
-				return b.chargeRemoval(ctx, c, func() (float64, error) { return timed(func() error { return uninstall(ctx) }) })
+				return b.profiled(ctx, fmt.Sprint("uninstall belay ", b.belay.Replicas[0].Running()), func() error {
+					return b.chargeRemoval(ctx, c, func() (float64, error) { return timed(func() error { return uninstall(ctx) }) })
+				})
 			})
 		}
 	}
