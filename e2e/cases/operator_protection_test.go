@@ -242,7 +242,8 @@ func TestAnOperatorIsRestartedUpgradedAndReplacedFreely(t *testing.T) {
 	}
 	runIn(e, renamed.workload, s.kind, s.shop.Name, s.done)
 	finalizedBy(e, s.policy, renamed.workload, s.kind.New(s.shop.Name, "second"))
-	e.Expect(e.Client.Delete(e.Ctx, renamed.workload)).To(Satisfy(apierrors.IsForbidden))
+	// The status is the leader's. Another replica may go by its last answer for a moment longer.
+	e.Eventually(func() error { return tryDelete(e, renamed.workload) }).Should(beProtected())
 	close(s.done)
 }
 
