@@ -23,6 +23,8 @@ type bundle struct {
 }
 
 func (s *stage) applyBundle(name string, inUse bool) bundle {
+	// Its Database is made with the finalizer, so only a name like the kind's tells Belay that this is the operator.
+	name += "-database-operator"
 	parts, err := cluster.Decode([]byte(helm.NamedOperator(name, cluster.Database)))
 	s.setUp = append(s.setUp, func(context.Context) error { return err })
 	for _, part := range parts {

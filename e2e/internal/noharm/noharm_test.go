@@ -20,6 +20,7 @@ func TestAShortRunFindsNoHarm(t *testing.T) {
 	t.Log(report)
 	g.Expect(report.Harm).To(BeEmpty())
 	g.Expect(report.Compared).To(BeNumerically(">=", report.Stories), "a run in which nothing goes proves nothing")
+	g.Expect(report.Guarded).NotTo(BeZero(), "the guardrails have not found the stories' operators")
 }
 
 func TestEachTraitLeadsAStoryAndNoLongWaitHidesBehindAShortTimeout(t *testing.T) {

@@ -19,6 +19,8 @@ type Report struct {
 	Longest time.Duration
 	// Harm has an entry for each story in which something went without Belay, and with it late or never, or went only with Belay.
 	Harm []Harm
+	// Guarded counts the stories in which the guardrails refused a delete.
+	Guarded int
 }
 
 // Harm is what Belay did to one story.
@@ -53,6 +55,9 @@ func (r *run) report(stories []*story, c comparison) (*Report, error) {
 				harm.Objects = append(harm.Objects, fmt.Sprintf("%s goes with Belay, and stays without it", k))
 			}
 		}
+		if r.with.stages[i].guardrailsRefusal() != nil {
+			report.Guarded++
+		}
 		justified := r.without.present.stranded(s.name) || r.without.stages[i].takesUsersObject
 		if refusal := r.with.stages[i].guardrailsRefusal(); refusal != nil && !justified {
 			harm.Objects = append(harm.Objects, fmt.Sprintf("a delete that strands and destroys nothing without Belay was refused: %v", refusal))
@@ -81,6 +86,7 @@ func (r *Report) String() string {
 	fmt.Fprintf(&text, "Seed %d, %s\n", r.Seed, r.Duration.Round(time.Second))
 	fmt.Fprintf(&text, "%6d stories\n", r.Stories)
 	fmt.Fprintf(&text, "%6d objects went without Belay\n", r.Compared)
+	fmt.Fprintf(&text, "%6d stories in which the guardrails refused a delete\n", r.Guarded)
 	fmt.Fprintf(&text, "%6.0f s was the longest delay within the bound: %s\n", r.Longest.Seconds(), r.Slowest)
 	fmt.Fprintf(&text, "%6d stories in which something went only with Belay, or didn't go within %s with it\n", len(r.Harm), r.Bound)
 	for _, harm := range r.Harm {

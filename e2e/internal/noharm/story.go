@@ -39,10 +39,11 @@ func (s *story) admits(extra trait) bool {
 	abandons := slices.ContainsFunc(s.traits, func(t trait) bool { return t.spoils(extra) || extra.spoils(t) })
 	needsTimeout := extra.needsTimeout || abandons
 	repeats := slices.ContainsFunc(s.traits, func(t trait) bool { return t.name == extra.name })
+	misleading := slices.ContainsFunc(s.traits, func(t trait) bool { return t.misleads(extra) || extra.misleads(t) })
 	if needsTimeout && !s.shortTimeout() {
 		return false
 	}
-	return extra.allows(s.deletion) && !repeats
+	return extra.allows(s.deletion) && !repeats && !misleading
 }
 
 // drawStories deals each trait in turn as the lead of a story, which is deleted in a way that

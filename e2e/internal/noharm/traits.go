@@ -27,7 +27,21 @@ type trait struct {
 	file string
 	// failsUpdates says that updates fail for a while. That includes Helm's write of its record, without which an uninstall goes on unprotected.
 	failsUpdates bool
+	// databases says who clears the finalizers of its Databases, if it has any.
+	databases clearedBy
 }
+
+type clearedBy int
+
+const (
+	// byWorkload is a Deployment with rights on every Database of the namespace, though its stand-in serves only its own.
+	byWorkload clearedBy = iota + 1
+	// byOthers is a stand-in that has no workload, or nobody.
+	byOthers
+)
+
+// misleads says that the trait's workload would seem to be the operator of the other's Databases. A real one with those rights would be.
+func (t trait) misleads(other trait) bool { return t.databases == byWorkload && other.databases != 0 }
 
 func (t trait) allows(d deletion) bool { return !t.freezesChild || !d.deletesChildren }
 
@@ -44,26 +58,26 @@ var traits = []trait{
 	{name: "a tool that creates a child again", target: theOwners, build: recreator},
 	{name: "a rule that refuses updates of the namespace", target: theNamespace, build: frozenNamespace(byPolicy)},
 	{name: "a dead webhook on updates of the namespace", target: theNamespace, build: frozenNamespace(byWebhook)},
-	{name: "an operator whose rights are in the namespace", target: theNamespace, build: tenantOperator},
-	{name: "an operator that reports refusals and gives up without its account", target: theNamespace, build: operatorThatGivesUp(true)},
+	{name: "an operator whose rights are in the namespace", target: theNamespace, databases: byOthers, build: tenantOperator},
+	{name: "an operator that reports refusals and gives up without its account", target: theNamespace, databases: byOthers, build: operatorThatGivesUp(true)},
 
-	{name: "an operator that silently gives up without its account", target: theNamespace, needsTimeout: true, build: operatorThatGivesUp(false)},
-	{name: "finalizers whose operator has gone", target: theOwners, needsTimeout: true, build: abandonedFinalizers},
+	{name: "an operator that silently gives up without its account", target: theNamespace, needsTimeout: true, databases: byOthers, build: operatorThatGivesUp(false)},
+	{name: "finalizers whose operator has gone", target: theOwners, needsTimeout: true, databases: byOthers, build: abandonedFinalizers},
 	{name: "a tool that keeps replacing a child", target: theOwners, needsTimeout: true, build: replacer},
 	{name: "a rule that refuses updates of a child", target: theOwners, needsTimeout: true, freezesChild: true, build: frozenChild(byPolicy)},
 	{name: "a dead webhook on updates of a child", target: theOwners, needsTimeout: true, freezesChild: true, build: frozenChild(byWebhook)},
 	{name: "a child that can't be converted", target: theOwners, needsTimeout: true, freezesChild: true, build: unconvertibleChild},
-	{name: "a Helm uninstall", target: theNamespace, file: teardownHelm, build: uninstall},
-	{name: "a Helm uninstall, then an install", target: theOwners, file: teardownHelm, build: uninstallAndReinstall},
-	{name: "a Helm uninstall, then kubectl apply", target: theOwners, file: teardownHelm, build: uninstallAndApply},
+	{name: "a Helm uninstall", target: theNamespace, file: teardownHelm, databases: byWorkload, build: uninstall},
+	{name: "a Helm uninstall, then an install", target: theOwners, file: teardownHelm, databases: byWorkload, build: uninstallAndReinstall},
+	{name: "a Helm uninstall, then kubectl apply", target: theOwners, file: teardownHelm, databases: byWorkload, build: uninstallAndApply},
 	{name: "a Helm uninstall of an operator whose clean-up deletes a claim", target: theOwners, needsTimeout: true, file: teardownHelm, build: uninstallWithUsersObject},
-	{name: "a Helm uninstall whose operator is dead", target: theOwners, needsTimeout: true, file: teardownHelm, build: uninstallWithDeadOperator},
-	{name: "kubectl deletes an unused operator", target: theOwners, file: guardrails, build: unusedBundleByKubectl},
-	{name: "kubectl deletes an operator that is in use", target: theOwners, needsTimeout: true, file: guardrails, build: usedBundleByKubectl},
-	{name: "Flux prunes an operator and its object", target: theOwners, file: guardrails, build: usedBundleByFlux},
-	{name: "an operator that runs beside its object", target: theNamespace, file: guardrails, build: residentBundle},
-	{name: "a protected Secret", target: theNamespace, build: protectedSecret("needed", true)},
-	{name: "a protected Secret whose dependent never goes", target: theNamespace, needsTimeout: true, build: protectedSecret("needed-for-good", false)},
+	{name: "a Helm uninstall whose operator is dead", target: theOwners, needsTimeout: true, file: teardownHelm, databases: byWorkload, build: uninstallWithDeadOperator},
+	{name: "kubectl deletes an unused operator", target: theOwners, file: guardrails, databases: byWorkload, build: unusedBundleByKubectl},
+	{name: "kubectl deletes an operator that is in use", target: theOwners, needsTimeout: true, file: guardrails, databases: byWorkload, build: usedBundleByKubectl},
+	{name: "Flux prunes an operator and its object", target: theOwners, file: guardrails, databases: byWorkload, build: usedBundleByFlux},
+	{name: "an operator that runs beside its object", target: theNamespace, file: guardrails, databases: byWorkload, build: residentBundle},
+	{name: "a protected Secret", target: theNamespace, databases: byOthers, build: protectedSecret("needed", true)},
+	{name: "a protected Secret whose dependent never goes", target: theNamespace, needsTimeout: true, databases: byOthers, build: protectedSecret("needed-for-good", false)},
 }
 
 // statefulSet's claims are its children by their names. Each waits for its Pod, which goes only after the StatefulSet.
