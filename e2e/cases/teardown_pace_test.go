@@ -78,7 +78,8 @@ func TestAFinalizerThatWaitsForSomethingHeldFinishesAtTheTimeout(t *testing.T) {
 	e.Refresh(ns)
 	e.Gone(role)
 	e.Expect(time.Now()).To(BeTemporally(">=", ns.DeletionTimestamp.Add(policy.Spec.Timeout.Duration)))
+	// The webhook lets the role go by the clock, which may be before the leader looks again.
+	e.Eventually(e.Events(ns, "HoldTimeout")).Should(ConsistOf(HaveField("Type", corev1.EventTypeWarning)))
 	e.RemoveFinalizer(dependent, slowFinalizer)
 	e.Gone(ns)
-	e.Eventually(e.Events(ns, "HoldTimeout")).Should(ConsistOf(HaveField("Type", corev1.EventTypeWarning)))
 }

@@ -152,9 +152,13 @@ func (e *Env) tidy() bool {
 		if _, ok := obj.(*corev1.Namespace); ok && e.site.plane != nil {
 			continue
 		}
-		if err := e.Client.Delete(ctx, obj); !meta.IsNoMatchError(err) {
-			errs = append(errs, client.IgnoreNotFound(err))
-		}
+		// Belay goes on protecting an object until it has heard that the policy has gone.
+		errs = append(errs, cluster.Await(ctx, func(ctx context.Context) error {
+			if err := e.Client.Delete(ctx, obj); !meta.IsNoMatchError(err) {
+				return client.IgnoreNotFound(err)
+			}
+			return nil
+		}))
 	}
 	return e.report(errors.Join(errs...))
 }
