@@ -173,7 +173,7 @@ func (x *Examiner) reportedRefusal(ctx context.Context, message string) *Finding
 		return f.fix(x.askAboutProtection(policy[1]))
 	}
 	refused := x.readNamed(ctx, named[1], named[3], named[2])
-	if refused == nil || refused.Labels[v1alpha1.LabelAllowDelete] == "true" {
+	if refused == nil || protection.Lifted(&refused.Object) {
 		return nil
 	}
 	if cause := x.protected(ctx, refused); cause != nil {
@@ -237,7 +237,7 @@ func (x *Examiner) mayCleanUp(ctx context.Context, o *kube.Object) []*kube.Objec
 // labelledProtected is for a user who may neither read the policies nor try the delete. It is nil unless o asks to be protected.
 func (x *Examiner) labelledProtected(ctx context.Context, o *kube.Object) *Finding {
 	const protect = "belay.dev/protect"
-	if o.Labels[protect] != "true" || o.Labels[v1alpha1.LabelAllowDelete] == "true" {
+	if o.Labels[protect] != "true" || protection.Lifted(&o.Object) {
 		return nil
 	}
 	if w := x.loadWorld(ctx); w == nil || w.Unsure == nil {

@@ -47,13 +47,12 @@ func (c *controller) mayHaveStrays(ctx context.Context, view *inventory.View, re
 	if definition == nil {
 		return err != nil
 	}
-	for kind, served := range view.Set.Kinds() {
-		if served.Resource.GroupResource() == resource {
-			// The cleanup controller takes the finalizers off a kind that is watched.
-			return !view.Watches(kind) && c.hasStrays(ctx, served.Resource)
-		}
+	kind, served := object.DefinedBy(view.Set.Kinds(), definition.Ref)
+	if !served {
+		return true
 	}
-	return true
+	// The cleanup controller takes the finalizers off a kind that is watched.
+	return !view.Watches(kind) && c.hasStrays(ctx, view.Set.Kinds()[kind].Resource)
 }
 
 func (c *controller) hasStrays(ctx context.Context, resource schema.GroupVersionResource) bool {
