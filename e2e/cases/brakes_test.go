@@ -95,8 +95,8 @@ func TestPuttingAnOwnerBackWithinTheDelayUndoesItsDeletion(t *testing.T) {
 	e.Must(e.Belay.Kill(e.Ctx))
 	e.Must(e.Belay.Start(e.Ctx))
 	e.Eventually(e.Counts(policy)).Should(Equal(v1alpha1.ChildCounts{Scheduled: 4}))
-	e.Expect(e.CLI("orphans", "-n", children[0].GetNamespace()).Output()).To(MatchRegexp(`scheduled .* it goes at \d{4}-`))
-	e.Expect(e.CLI("tree", e.Mark(children[0])).Output()).To(MatchRegexp(`goes by \d{4}-`))
+	e.Expect(e.Ask("orphans", "-n", children[0].GetNamespace())).To(MatchRegexp(`scheduled .* it goes at \d{4}-`))
+	e.Expect(e.Ask("tree", e.Mark(children[0]))).To(MatchRegexp(`goes by \d{4}-`))
 	e.Stays(children...)
 
 	e.Edit(policy, func() { policy.Spec.Delay = seconds(1) })
@@ -109,12 +109,12 @@ func TestACascadePastItsLimitWaitsForApproval(t *testing.T) {
 	policy.Spec.CascadeLimit = new(int32(3))
 	e.Apply(policy)
 	source, children := sourceWithChildren(e, 4)
-	e.Expect(e.CLI("plan", e.Mark(source)).Output()).To(ContainSubstring("would pause"))
+	e.Expect(e.Ask("plan", e.Mark(source))).To(ContainSubstring("would pause"))
 
 	e.Delete(source)
 	token := pausedCascade(e, policy, 4)
 	e.Eventually(e.Events(policy, "CascadePaused")).ShouldNot(BeEmpty())
-	e.Expect(e.CLI("why", e.Mark(source)).Output()).To(MatchRegexp(`kubectl annotate ownershippolicies.belay.dev/%s .*%s`, policy.Name, token))
+	e.Expect(e.Ask("why", e.Mark(source))).To(MatchRegexp(`kubectl annotate ownershippolicies.belay.dev/%s .*%s`, policy.Name, token))
 	e.Stays(children...)
 
 	approvePrunes(e, policy, token)

@@ -68,7 +68,7 @@ func TestARefusedWriteShowsInThePolicysStatus(t *testing.T) {
 
 	e.Delete(owner)
 	e.Eventually(e.Condition(policy, v1alpha1.ConditionDegraded)).Should(beDegraded(child.Name, harness.RefusalText))
-	e.Expect(e.CLI("why", "widget/"+owner.GetName(), "-n", child.Namespace).Output()).To(ContainSubstring(harness.RefusalText))
+	e.Expect(e.Ask("why", "widget/"+owner.GetName(), "-n", child.Namespace)).To(ContainSubstring(harness.RefusalText))
 
 	e.Delete(rule)
 	e.Gone(owner, child)

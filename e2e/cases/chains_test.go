@@ -75,7 +75,5 @@ func TestTheDeleteOfANativeParentWarnsOfTheCascadeBelowIt(t *testing.T) {
 			return e.Warnings(func(ctx context.Context) { e.Must(e.Client.Delete(ctx, target, client.DryRunAll)) })
 		}).Should(ContainElements(ContainSubstring("also deletes 5 children in 1 namespace"), ContainSubstring("will pause")), target.GetName())
 	}
-	plan, err := e.CLI("plan", "sa/grandparent", "-n", home.Name).CombinedOutput()
-	e.Must(err)
-	e.Expect(string(plan)).To(ContainSubstring("would pause for approval: it deletes 5 children"))
+	e.Expect(e.Ask("plan", "sa/grandparent", "-n", home.Name)).To(ContainSubstring("would pause for approval: it deletes 5 children"))
 }

@@ -134,7 +134,7 @@ func refusedDeletesStayRefused(e *harness.Env, program programs.Program) {
 	e.Expect(out).To(ContainSubstring("not by people"))
 	expectGoneAlready(e, append(r.Parts(), r.resource)...)
 	e.Stays(secret, database)
-	e.Expect(e.CLI("why", "secret/guarded", "-n", r.Release.Namespace).Output()).To(And(ContainSubstring("has begun, and not finished"), ContainSubstring("helm uninstall db")))
+	e.Expect(e.Ask("why", "secret/guarded", "-n", r.Release.Namespace)).To(And(ContainSubstring("has begun, and not finished"), ContainSubstring("helm uninstall db")))
 }
 
 func namespaceGoesAfterTheUninstall(e *harness.Env, program programs.Program) {
@@ -319,7 +319,7 @@ func interruptedUninstallFinishes(e *harness.Env, program programs.Program) {
 	_, err := interrupted.Wait()
 	e.Expect(err).To(HaveOccurred())
 
-	e.Expect(e.CLI("why", "database/orders", "-n", r.Release.Namespace).Output()).To(ContainSubstring("Helm waits"))
+	e.Expect(e.Ask("why", "database/orders", "-n", r.Release.Namespace)).To(ContainSubstring("Helm waits"))
 
 	colleague := r.Release
 	colleague.Admin += "-colleague"

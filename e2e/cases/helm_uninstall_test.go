@@ -125,7 +125,7 @@ func TestOneHelmUninstallFinalizesTheResourceAndThenRemovesTheOperator(t *testin
 				command := r.beginUninstall(strings.Fields(flags)...)
 				e.Eventually(held).Should(ConsistOf(And(HaveField("HelmRelease", "db"), HaveField("Awaiting", ContainSubstring("Database/orders")))))
 				e.Eventually(e.Events(policy, "Held")).Should(ContainElement(HaveField("Note", And(ContainSubstring("Database"), Not(ContainSubstring("orders"))))))
-				e.Expect(e.CLI("why", "deployment/operator", "-n", r.Release.Namespace).Output()).To(And(ContainSubstring("Helm waits"), ContainSubstring("Database/orders")))
+				e.Expect(e.Ask("why", "deployment/operator", "-n", r.Release.Namespace)).To(And(ContainSubstring("Helm waits"), ContainSubstring("Database/orders")))
 
 				e.Expect(r.finish(command)).To(MatchRegexp(`waited \w+ for Database/orders`))
 				e.Eventually(held).Should(BeEmpty())

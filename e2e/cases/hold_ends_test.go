@@ -70,7 +70,7 @@ func TestBelaysFinalizersComeOffObjectsThatWereRestoredWithoutTheirPolicy(t *tes
 	restored := harness.Finalized(harness.Finalized(kind.New(ns.Name, "restored"), v1alpha1.FinalizerChild), v1alpha1.FinalizerCascade)
 	e.Create(restored)
 	e.Delete(ns)
-	e.Eventually(func() ([]byte, error) { return e.CLI("why", "ns/"+ns.Name).Output() }).WithPolling(3 * time.Second).
+	e.Eventually(func() (string, error) { return e.Ask("why", "ns/"+ns.Name) }).WithPolling(3 * time.Second).
 		Should(ContainSubstring("Belay may not patch " + kind.Resource()))
 
 	role, err := e.Cluster.Grant(e.Ctx, e.ID, cluster.Rule(kind.Group, kind.Resource(), "patch"))

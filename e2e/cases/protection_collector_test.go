@@ -41,7 +41,7 @@ func TestAProtectedClaimOutlivesAScaleDownAndIsUsedAgain(t *testing.T) {
 	e.Change(set, func() { set.Spec.Replicas = new(int32(0)) })
 	e.Gone(pod, plain)
 	e.Stays(claim)
-	e.Expect(e.CLI("why", e.Mark(claim)).Output()).To(ContainSubstring("ProtectionPolicy " + policy.Name + " protects"))
+	e.Expect(e.Ask("why", e.Mark(claim))).To(ContainSubstring("ProtectionPolicy " + policy.Name + " protects"))
 	e.Eventually(e.Events(policy, "DeleteRefused")).Should(ContainElement(HaveField("Note", ContainSubstring("statefulset-controller"))))
 
 	e.Change(set, func() {
@@ -73,7 +73,7 @@ func TestTheCollectorTakesAProtectedObjectOnlyByAnOverride(t *testing.T) {
 	e.Create(left)
 	e.Eventually(e.Events(policy, "DeleteRefused")).Should(ContainElement(HaveField("Note", ContainSubstring(e.Mark(left)))))
 	e.Stays(left)
-	e.Expect(e.CLI("why", e.Mark(left)).Output()).To(And(
+	e.Expect(e.Ask("why", e.Mark(left))).To(And(
 		ContainSubstring("ProtectionPolicy "+policy.Name+" protects"), ContainSubstring("refuses the garbage collector, and it stays"), ContainSubstring(`"ownerReferences":null`)))
 
 	// Each of these deletes passes while the other owner is still there, and both are on their way.
@@ -190,7 +190,7 @@ func TestAForegroundOwnerWaitsForWhatIsNeededOnlyUntilTheTimeout(t *testing.T) {
 	secret := harness.Secret(ns, "password")
 	owner := waitingFor(e, secret)
 	e.Eventually(e.Events(policy, "Held")).ShouldNot(BeEmpty())
-	e.Expect(e.CLI("why", e.Mark(owner)).Output()).To(And(
+	e.Expect(e.Ask("why", e.Mark(owner))).To(And(
 		ContainSubstring("ProtectionPolicy "+policy.Name+" protects"), ContainSubstring("holds it while it is needed, until"), ContainSubstring(`"ownerReferences":null`)))
 
 	e.Edit(policy, func() { policy.Spec.Timeout = seconds(1) })
@@ -203,7 +203,7 @@ func ownerOfAProtectedObjectIsReported(e *harness.Env) {
 	secret := protected(e, harness.Secret(e.Namespace().Name, "data"))
 	owner := waitingFor(e, secret)
 	e.Eventually(e.Events(owner, "StuckDeletion")).Should(ContainElement(HaveField("Note", And(ContainSubstring("(Protected)"), ContainSubstring("belay why")))))
-	e.Expect(e.CLI("why", e.Mark(owner)).Output()).To(And(
+	e.Expect(e.Ask("why", e.Mark(owner))).To(And(
 		ContainSubstring("ProtectionPolicy "+policy.Name+" protects"), ContainSubstring(`"ownerReferences":null`), ContainSubstring(v1alpha1.LabelAllowDelete)))
 
 	e.Change(secret, func() { secret.OwnerReferences = nil })

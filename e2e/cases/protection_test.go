@@ -151,7 +151,7 @@ func TestAnOperatorsNamespaceIsRefusedAndThenHeldWhileItsResourcesLiveElsewhere(
 	e.Gone(unneeded, inside)
 	e.Stays(append(r.Parts(), &pods.Items[0])...)
 	e.Eventually(protectionStatus(e, policy)).Should(HaveField("HeldCount", HaveValue(BeEquivalentTo(5))))
-	e.Expect(e.CLI("why", "ns/"+home.Name).Output()).To(ContainSubstring("ProtectionPolicy " + policy.Name + " holds"))
+	e.Expect(e.Ask("why", "ns/"+home.Name)).To(ContainSubstring("ProtectionPolicy " + policy.Name + " holds"))
 
 	e.Edit(policy, func() { policy.Spec.Timeout = seconds(1) })
 	e.Gone(home)
@@ -197,8 +197,8 @@ func TestWhatWouldTakeALabelledObjectAlongIsRefused(t *testing.T) {
 	e.Expect(tryDelete(e, ns)).To(beProtected(e.Mark(claim), "always protected"))
 	e.Eventually(func() error { return tryDelete(e, top) }).Should(beProtected(e.Mark(claim)))
 	e.Must(tryDelete(e, top, orphaningDelete))
-	e.Expect(e.CLI("plan", "ns/"+ns.Name).Output()).To(ContainSubstring("would be refused"))
-	e.Expect(e.CLI("tree", e.Mark(claim)).Output()).To(ContainSubstring("protected by " + policy.Name))
+	e.Expect(e.Ask("plan", "ns/"+ns.Name)).To(ContainSubstring("would be refused"))
+	e.Expect(e.Ask("tree", e.Mark(claim))).To(ContainSubstring("protected by " + policy.Name))
 
 	owner, child := boundPair(e)
 	e.Change(child, func() { ofCase(e, harness.Labelled(child, v1alpha1.LabelProtect, "true")) })

@@ -126,7 +126,7 @@ func TestAMassPrunePausesAndApprovalLetsJustThatBatchGo(t *testing.T) {
 	e.Eventually(living).WithPolling(2 * time.Second).Should(Equal(1))
 	e.Expect(pausedToken(e, policy, 1)).NotTo(Equal(token))
 	e.Stays(another)
-	e.Expect(e.CLI("orphans", "-n", ns).Output()).To(MatchRegexp(`another +unwanted +\S+ +no +keepWhile is false`))
+	e.Expect(e.Ask("orphans", "-n", ns)).To(MatchRegexp(`another +unwanted +\S+ +no +keepWhile is false`))
 
 	// The brake is for prunes only.
 	e.Delete(owner)

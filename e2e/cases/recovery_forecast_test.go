@@ -26,13 +26,13 @@ func TestPlanWarningsAndWhySayWhichDisksAreKept(t *testing.T) {
 	data, cache := newData(), e.NewDisk(cluster.HostPathClaim(ns.Name, "cache"))
 	e.Retained(data)
 
-	e.Expect(mustRun(e, "plan", "ns/"+ns.Name)).To(And(
+	e.Expect(e.Ask("plan", "ns/"+ns.Name)).To(And(
 		MatchRegexp(`keep +PersistentVolume/%s +RecoveryPolicy %s keeps its disk for 2d`, data.Volume.Name, policy.Name),
 		MatchRegexp(`delete +PersistentVolume/%s +its disk is destroyed`, cache.Volume.Name)))
 	proposal := fmt.Sprintf("{apiVersion: belay.dev/v1alpha1, kind: RecoveryPolicy, metadata: {name: %s}, spec: {selector: {matchExpressions: [{key: app, operator: DoesNotExist}]}}}", policy.Name)
-	e.Expect(e.RunCLI(proposal, "plan", "-f", "-")).To(And(
+	e.Expect(e.AskWith(proposal, "plan", "-f", "-")).To(And(
 		MatchRegexp(`protect +PersistentVolume/%s`, cache.Volume.Name), MatchRegexp(`release +PersistentVolume/%s`, data.Volume.Name)))
-	e.Expect(e.RunCLI(proposal, "plan", "ns/"+ns.Name, "-f", "-")).To(And(
+	e.Expect(e.AskWith(proposal, "plan", "ns/"+ns.Name, "-f", "-")).To(And(
 		MatchRegexp(`keep +PersistentVolume/%s .* for 24h`, cache.Volume.Name), MatchRegexp(`delete +PersistentVolume/%s`, data.Volume.Name)))
 
 	dryRun := func(as client.Client) func() []string {
@@ -47,10 +47,10 @@ func TestPlanWarningsAndWhySayWhichDisksAreKept(t *testing.T) {
 
 	e.Must(deleter.Client.Delete(e.Ctx, data.Claim))
 	e.Kept(data)
-	why := func() string { return mustRun(e, "why", "pvc/data", "-n", ns.Name) }
+	why := func() (string, error) { return e.Ask("why", "pvc/data", "-n", ns.Name) }
 	told := And(ContainSubstring(account.Name), ContainSubstring(data.Volume.Name), ContainSubstring("until 20"), ContainSubstring("belay restore"))
 	e.Eventually(why).Should(told)
-	e.Expect(mustRun(e, "why", "pv/"+data.Volume.Name)).To(told)
+	e.Expect(e.Ask("why", "pv/"+data.Volume.Name)).To(told)
 	e.Retained(newData())
 	e.Expect(why()).To(And(told, ContainSubstring("--swap")))
 	mustRun(e, "restore", "-n", ns.Name, "--swap", "--yes")

@@ -90,7 +90,7 @@ func TestADeletedNamespacesDataComesBack(t *testing.T) {
 	e.Eventually(func() string { return mustRun(e, "restore", "-n", ns.Name, "--dry-run") }).Should(And(
 		ContainSubstring(d.Volume.Name), ContainSubstring(account.Name), ContainSubstring("create namespace "+ns.Name)))
 
-	e.Expect(mustRun(e, "why", "ns/"+ns.Name)).To(ContainSubstring("was deleted with Namespace/%s by system:serviceaccount:default:%s", ns.Name, account.Name))
+	e.Expect(e.Ask("why", "ns/"+ns.Name)).To(ContainSubstring("was deleted with Namespace/%s by system:serviceaccount:default:%s", ns.Name, account.Name))
 
 	out, err := e.RunCLI("n\n", "restore", "-n", ns.Name)
 	e.Expect(err).To(HaveOccurred(), out)
