@@ -47,6 +47,9 @@ func nodeOf(pv *corev1.PersistentVolume) nodeLabel {
 	return nodeLabel{}
 }
 
+// DiskKey is the same for any two volumes that share a disk. Local paths on different nodes have the same key too.
+func (v *Volume) DiskKey() string { return string(v.disk[:]) }
+
 // SharesDisk says whether another volume stands for the same disk, as one does that an admin has made by hand.
 // To destroy the disk through this one would then take the other's data.
 func (v *Volume) SharesDisk(other *Volume) bool {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -55,6 +56,8 @@ func eachListed[Object client.Object, List client.ObjectList](ctx context.Contex
 type mirror[Object client.Object, List client.ObjectList, Summary any] struct {
 	from      source[List]
 	summarize func(Object) *Summary
+	// groupOf may be nil. It gives the key by which inGroup finds an object.
+	groupOf func(*Summary) string
 	// changed gets an object's previous and present summary. The last is nil if the object has gone.
 	changed func(o Object, old, now *Summary)
 	// reset is called after each list, and when the kind becomes readable or unreadable.
@@ -65,6 +68,7 @@ type mirror[Object client.Object, List client.ObjectList, Summary any] struct {
 
 	mu      sync.RWMutex
 	objects map[types.NamespacedName]*Summary
+	groups  map[string][]*Summary
 	err     error
 }
 
@@ -129,15 +133,10 @@ func (m *mirror[Object, List, Summary]) all() map[types.NamespacedName]*Summary 
 	return maps.Clone(m.objects)
 }
 
-func (m *mirror[Object, List, Summary]) where(test func(*Summary) bool) (found []*Summary) {
+func (m *mirror[Object, List, Summary]) inGroup(key string) []*Summary {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	for _, summary := range m.objects {
-		if test(summary) {
-			found = append(found, summary)
-		}
-	}
-	return found
+	return slices.Clone(m.groups[key])
 }
 
 func (m *mirror[Object, List, Summary]) inNamespace(namespace string) (found []*Summary) {
@@ -160,8 +159,27 @@ func (m *mirror[Object, List, Summary]) put(o Object, now *Summary) {
 	} else {
 		m.objects[key] = now
 	}
+	m.regroup(old, now)
 	m.mu.Unlock()
 	m.changed(o, old, now)
+}
+
+// regroup puts one summary in another's place. Either may be nil. The caller holds the lock.
+func (m *mirror[Object, List, Summary]) regroup(old, now *Summary) {
+	if m.groupOf == nil {
+		return
+	}
+	if old != nil {
+		key := m.groupOf(old)
+		m.groups[key] = slices.DeleteFunc(m.groups[key], func(s *Summary) bool { return s == old })
+		if len(m.groups[key]) == 0 {
+			delete(m.groups, key)
+		}
+	}
+	if now != nil {
+		key := m.groupOf(now)
+		m.groups[key] = append(m.groups[key], now)
+	}
 }
 
 func (m *mirror[Object, List, Summary]) Add(item any) error {
@@ -179,6 +197,10 @@ func (m *mirror[Object, List, Summary]) Delete(item any) error {
 func (m *mirror[Object, List, Summary]) Replace([]any, string) error {
 	m.mu.Lock()
 	m.objects, m.listed, m.err = m.listed, nil, nil
+	m.groups = map[string][]*Summary{}
+	for _, summary := range m.objects {
+		m.regroup(nil, summary)
+	}
 	m.mu.Unlock()
 	m.reset()
 	return nil

@@ -17,17 +17,16 @@ import (
 // volumeCreated has the volumes decided again that stand for the same disk as a new one.
 func (c *Controller) volumeCreated(w *watches, v *recovery.Volume) {
 	c.deleted.forget(func(d deletedVolume) bool { return d.volume.SharesDisk(v) })
-	for _, other := range w.volumes.where(v.SharesDisk) {
-		c.volumes.Add(other.Name)
+	for _, other := range w.volumes.inGroup(v.DiskKey()) {
+		if v.SharesDisk(other) {
+			c.volumes.Add(other.Name)
+		}
 	}
 }
 
 // sharerOf finds another volume for the same disk, or is nil.
 func (w *watches) sharerOf(v *recovery.Volume) *recovery.Volume {
-	if others := w.volumes.where(v.SharesDisk); len(others) > 0 {
-		return others[0]
-	}
-	return nil
+	return v.Sharer(w.volumes.inGroup(v.DiskKey()))
 }
 
 // sharerOfExpiring is sharerOf for a volume that is going to expire, and nil for any other.

@@ -28,6 +28,7 @@ func (c *Controller) startWatches(ctx context.Context) {
 	w.volumes.from, w.claims.from, w.namespaces.from = c.core.PersistentVolumes(), c.core.PersistentVolumeClaims(""), c.core.Namespaces()
 	w.volumes.reset, w.claims.reset, w.namespaces.reset = c.reconcileAll, c.reconcileAll, c.reconcileAll
 	w.volumes.summarize = func(pv *corev1.PersistentVolume) *recovery.Volume { return recovery.NewVolume(pv, c.key) }
+	w.volumes.groupOf = (*recovery.Volume).DiskKey
 	w.claims.summarize, w.namespaces.summarize = recovery.NewClaim, recovery.NewNamespace
 
 	w.volumes.changed = func(pv *corev1.PersistentVolume, old, now *recovery.Volume) {
