@@ -6,6 +6,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -44,6 +45,8 @@ func NewClient(cfg *rest.Config) (*Client, error) { return newClient(cfg, Reques
 func newClient(cfg *rest.Config, timeout time.Duration) (*Client, error) {
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS, cfg.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	// The clients below would set this, but not on an HTTP client that they are given.
+	cfg.UserAgent = cmp.Or(cfg.UserAgent, rest.DefaultKubernetesUserAgent())
 	client, err := rest.HTTPClientFor(cfg)
 	if err != nil {
 		return nil, err
