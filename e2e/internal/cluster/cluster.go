@@ -98,7 +98,8 @@ func AwaitUpTo(ctx context.Context, patience time.Duration, check func(context.C
 // Poll is Await for as long as the context lasts.
 func Poll(ctx context.Context, check func(context.Context) error) error {
 	var last error
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+	// On a busy machine waits are long, and quick polls would make them longer still.
+	for pause := 40 * time.Millisecond; ; pause = min(2*pause, 750*time.Millisecond) {
 		err := check(ctx)
 		if err == nil {
 			return nil

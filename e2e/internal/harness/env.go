@@ -61,9 +61,9 @@ var unfit = regexp.MustCompile(`[^a-z0-9]+`)
 func newEnv(t *testing.T, s *site) *Env {
 	g := gomega.NewWithT(t)
 	g.SetDefaultEventuallyTimeout(cluster.Patience)
-	g.SetDefaultEventuallyPollingInterval(200 * time.Millisecond)
+	g.SetDefaultEventuallyPollingInterval(400 * time.Millisecond)
 	g.SetDefaultConsistentlyDuration(3 * time.Second)
-	g.SetDefaultConsistentlyPollingInterval(300 * time.Millisecond)
+	g.SetDefaultConsistentlyPollingInterval(500 * time.Millisecond)
 	name := unfit.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "")
 	e := &Env{WithT: g, T: t, Ctx: t.Context(), ID: cluster.UniqueName(name[:min(len(name), 20)]), Cluster: s.cluster, Client: s.cluster.Client, Timers: s.timers, site: s}
 	t.Cleanup(func() {

@@ -27,7 +27,7 @@ import (
 // Name is the node that Pods are bound to.
 const Name = "stand-in"
 
-const syncInterval = 250 * time.Millisecond
+const syncInterval = 500 * time.Millisecond
 
 // Node runs every Pod of a cluster whose image it has loaded.
 type Node struct {
