@@ -2,6 +2,7 @@ package cases
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -140,6 +141,9 @@ func TestADiskThatAnotherVolumeNamesIsNotPurgedRestoredOrGivenBack(t *testing.T)
 	ofBound := secondVolume(e, bound)
 	deleteClaims(e, released)
 	e.Expect(e.RunCLI("", "uninstall", "--dry-run")).To(ContainSubstring("leave pv/%s at Retain, since volume %s", bound.Volume.Name, ofBound.Name))
+	narrowed := fmt.Sprintf("{apiVersion: belay.dev/v1alpha1, kind: RecoveryPolicy, metadata: {name: %s}, spec: {storageClassNames: [other]}}", policy.Name)
+	e.Expect(e.AskWith(narrowed, "plan", "-f", "-")).To(MatchRegexp(`release +PersistentVolume/%s .* is Retain from then on`, bound.Volume.Name))
+	e.Expect(e.AskWith(narrowed, "plan", "pvc/bound", "-n", ns, "-f", "-")).To(MatchRegexp(`keep +PersistentVolume/%s`, bound.Volume.Name))
 	e.Must(e.Cluster.RemovePolicy(e.Ctx, policy))
 	e.Eventually(e.Events(policy, "DiskShared")).Should(ConsistOf(HaveField("Note", ContainSubstring(ofBound.Name))))
 	deleteClaims(e, bound)

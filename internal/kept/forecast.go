@@ -11,7 +11,7 @@ import (
 )
 
 // Decide reads a volume's claim and its namespace, and says what the service would do with the volume under some policies.
-func Decide(ctx context.Context, c *kube.Reader, set *recovery.Set, pv *corev1.PersistentVolume) (recovery.Decision, error) {
+func Decide(ctx context.Context, c *kube.Reader, sharers *Sharers, set *recovery.Set, pv *corev1.PersistentVolume) (recovery.Decision, error) {
 	v := recovery.NewVolume(pv, nil)
 	if v.Unclaimed() {
 		return set.Decide(v, nil, nil, c.Now()), nil
@@ -27,5 +27,17 @@ func Decide(ctx context.Context, c *kube.Reader, set *recovery.Set, pv *corev1.P
 	case err != nil:
 		return recovery.Decision{}, err
 	}
-	return set.Decide(v, recovery.NewClaim(claim), recovery.NewNamespace(namespace), c.Now()), nil
+	d := set.Decide(v, recovery.NewClaim(claim), recovery.NewNamespace(namespace), c.Now())
+	if d.Action != recovery.GiveBack {
+		return d, nil
+	}
+	other, err := sharers.Of(ctx, c, pv)
+	if err != nil {
+		return recovery.Decision{}, err
+	}
+	if other != nil {
+		// Under Delete, the delete of this claim would destroy the other volume's data.
+		d.Reclaim = v.Reclaim
+	}
+	return d, nil
 }

@@ -21,6 +21,7 @@ import (
 // explainKeptDisks says, in the steps of the volumes whose claims go, for how long a RecoveryPolicy keeps each disk.
 func (f *Forecast) explainKeptDisks(ctx context.Context) {
 	proposed := f.request.Proposal != nil && len(f.request.Proposal.Recovery) > 0
+	var sharers kept.Sharers
 	for i := range f.Steps {
 		step := &f.Steps[i]
 		destroyed := step.Taken != nil && step.Taken.Relation == graph.BoundClaim
@@ -33,7 +34,7 @@ func (f *Forecast) explainKeptDisks(ctx context.Context) {
 			f.client.Note(step.Object.String(), err)
 			continue
 		}
-		d, err := kept.Decide(ctx, f.client, &f.World.Set.Recovery, pv)
+		d, err := kept.Decide(ctx, f.client, &sharers, &f.World.Set.Recovery, pv)
 		if err != nil {
 			f.client.Note("the claim of "+step.Object.String(), err)
 		}
@@ -78,10 +79,11 @@ func volumeSteps(ctx context.Context, c *kube.Reader, w *world.World, name strin
 		c.Note(kind.Resource(), err)
 	}
 	named := func(term recovery.Term) bool { return term.Name == name }
+	var sharers kept.Sharers
 	for i := range volumes {
 		pv := &volumes[i]
 		step := Step{Stage: 1, Object: kube.RefTo(object.Ref{Kind: object.KindVolume, Name: pv.Name})}
-		d, err := kept.Decide(ctx, c, &w.Set.Recovery, pv)
+		d, err := kept.Decide(ctx, c, &sharers, &w.Set.Recovery, pv)
 		switch {
 		case err != nil:
 			c.Note("the claim of "+step.Object.String(), err)

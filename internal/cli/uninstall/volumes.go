@@ -81,16 +81,9 @@ func (u *uninstaller) giveBack(ctx context.Context, o *kube.Object) error {
 	} else if err != nil {
 		return err
 	}
-	d, err := kept.Decide(ctx, u.client, &recovery.Set{}, pv)
+	d, err := kept.Decide(ctx, u.client, &u.sharers, &recovery.Set{}, pv)
 	if d.Action != recovery.GiveBack {
 		return err
-	}
-	other, err := u.sharers.Of(ctx, u.client, pv)
-	if err != nil {
-		return err
-	}
-	if other != nil {
-		d.Reclaim = pv.Spec.PersistentVolumeReclaimPolicy
 	}
 	// A running service gives volumes back too. The next pass sees what is left.
 	if err := u.writer.GiveBackVolume(ctx, pv, d.Reclaim); !apierrors.IsConflict(err) {
