@@ -57,7 +57,7 @@ func (l *look) advance(ctx context.Context) (time.Duration, error) {
 	if wait := l.cascade.lastPlan.holdsFor(l.ctrl.inv.Outdated, l.now); wait > 0 {
 		return wait, nil
 	}
-	l.children = l.view.Children(l.owner)
+	l.findChildren()
 	if wait := l.waitForOtherOwners(); wait > 0 {
 		return wait, nil
 	}
@@ -65,6 +65,13 @@ func (l *look) advance(ctx context.Context) (time.Duration, error) {
 	l.permit = l.askLimits(ctx)
 	l.moveState()
 	return l.act(ctx)
+}
+
+// findChildren asks both before and after whether they are all known, since a list may end or begin again meanwhile.
+func (l *look) findChildren() {
+	before := listingProblem(l.view, l.owner)
+	l.children = l.view.Children(l.owner)
+	l.listingProblem = cmp.Or(before, listingProblem(l.view, l.owner))
 }
 
 // waitForOtherOwners says how long to put the plan off for the sake of children that other owners
@@ -81,7 +88,6 @@ func (l *look) waitForOtherOwners() time.Duration {
 func (l *look) makePlan() {
 	decide := l.ctrl.forecasts.decider(l.view.Set, l.view, l.cascade.ownerChanged, l.now)
 	l.plan = l.view.Set.CascadeBy(decide, l.owner, l.children, l.view, l.now)
-	l.listingProblem = listingProblem(l.view, l.owner)
 
 	c := l.cascade
 	c.addPolicies(l.plan.Policies)

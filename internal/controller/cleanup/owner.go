@@ -50,6 +50,8 @@ func (c *controller) reconcileLivingOwner(ctx context.Context, view *inventory.V
 // needsFinalizer says whether a living owner should carry Belay's finalizer.
 func needsFinalizer(view *inventory.View, owner *object.Object) bool {
 	set := &view.Set.Ownership
+	// A list may end, or begin again, while the children are searched. So this is asked both before and after.
+	unlistedBefore := listingProblem(view, owner) != nil
 	switch {
 	case len(childKinds(view, owner)) == 0, !set.InForce(owner.Kind), !set.Finalizable(owner):
 		return false
@@ -57,7 +59,7 @@ func needsFinalizer(view *inventory.View, owner *object.Object) bool {
 		return true
 	}
 	// It keeps the finalizer that it has, for as long as its children may be among those that can't be listed.
-	return owner.Owning() && listingProblem(view, owner) != nil
+	return owner.Owning() && (unlistedBefore || listingProblem(view, owner) != nil)
 }
 
 func hasBoundChild(view *inventory.View, owner *object.Object) bool {
