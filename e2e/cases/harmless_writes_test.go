@@ -58,7 +58,8 @@ func TestAPolicyLeavesObjectsThatAreAlreadyGoingToTheirOperator(t *testing.T) {
 }
 
 func TestADryRunShowsTheStampsAndChangesNothing(t *testing.T) {
-	e := harness.Shared(t)
+	// With no other test's policies coming and going, any write here is the dry runs' doing.
+	e := harness.Exclusive(t)
 	e.Apply(e.Ownership(harness.Widgets, harness.Secrets), e.Teardown())
 	owner, child := boundPair(e)
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: child.Namespace}}
