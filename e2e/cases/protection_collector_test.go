@@ -19,6 +19,16 @@ import (
 
 var claimKind = v1alpha1.Kind{Kind: "PersistentVolumeClaim"}
 
+// awaitOwnerKinds waits until the policy has its own webhook rules for some kinds of owner.
+// A refusal doesn't show that: it may have come by the rules of another test's policy, which is about to go.
+func awaitOwnerKinds(e *harness.Env, policy *v1alpha1.ProtectionPolicy, kinds ...cluster.CustomKind) {
+	e.T.Helper()
+	for _, kind := range kinds {
+		e.Eventually(protectionStatus(e, policy)).Should(HaveField("OwnerKinds", ContainElement(kind.PolicyKind())))
+	}
+	e.Ready(policy)
+}
+
 func TestAProtectedClaimOutlivesAScaleDownAndIsUsedAgain(t *testing.T) {
 	e := harness.Shared(t)
 	policy := e.Protection(nil, labelledEntry(claimKind))
@@ -89,6 +99,7 @@ func TestTheCollectorTakesAProtectedObjectOnlyByAnOverride(t *testing.T) {
 
 	for name, propagation := range map[string]metav1.DeletionPropagation{"background": metav1.DeletePropagationBackground, "foreground": metav1.DeletePropagationForeground} {
 		top, middle, secret := chain(name)
+		awaitOwnerKinds(e, policy, cluster.Widget, cluster.Database)
 		e.Eventually(func() error { return tryDelete(e, top) }).Should(beProtected(e.Mark(secret)))
 		e.Must(e.Client.Patch(e.Ctx, top, allowDelete))
 		e.Delete(top, client.PropagationPolicy(propagation))
@@ -150,8 +161,7 @@ func TestWhatADependentOwnsAndNeedsGoesLastInTheForeground(t *testing.T) {
 	references := secret.GetOwnerReferences()
 	references[0].BlockOwnerDeletion = new(true)
 	e.Create(secret, unneeded)
-	e.Eventually(protectionStatus(e, policy)).Should(HaveField("OwnerKinds", ContainElement(cluster.Database.PolicyKind())))
-	e.Ready(policy)
+	awaitOwnerKinds(e, policy, cluster.Database)
 
 	e.Delete(database, client.PropagationPolicy(metav1.DeletePropagationForeground))
 	e.Gone(unneeded)
@@ -213,12 +223,14 @@ func ownerOfAProtectedObjectIsReported(e *harness.Env) {
 
 func TestAnOverrideLastsForAsLongAsItsOwnersFinalizersTake(t *testing.T) {
 	e := harness.SharedLocal(t)
-	e.Apply(e.Protection(nil, labelledEntry(harness.Secrets)))
+	policy := e.Protection(nil, labelledEntry(harness.Secrets))
+	e.Apply(policy)
 	ns := e.Namespace().Name
 	top, middle, secret := harness.Finalized(cluster.Widget.New(ns, "top"), slowFinalizer), cluster.Database.New(ns, "middle"), protected(e, harness.Secret(ns, "data"))
 	e.Create(top)
 	e.Create(e.OwnedBy(middle, top))
 	e.Create(e.OwnedBy(secret, middle))
+	awaitOwnerKinds(e, policy, cluster.Widget, cluster.Database)
 	e.Eventually(func() error { return tryDelete(e, top) }).Should(beProtected())
 	e.Must(e.Client.Patch(e.Ctx, top, allowDelete))
 	e.Delete(top)

@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -76,21 +77,26 @@ func (s *site) cascades(f family) {
 	s.Gone(f.child, f.owner)
 }
 
-// streamWrites creates children of owner until stop is called. It fails the test
-// if a write fails, or isn't stamped in its own answer, which shows that the webhook was reached.
+// streamWrites creates children of owner until stop is called. It fails the test if a write fails, or if its answer doesn't
+// show that the webhook was reached: by a stamp, or on a busy machine by the warning that the stamp comes later.
 func (s *site) streamWrites(owner client.Object) (stop func()) {
 	ctx, cancel := context.WithCancel(s.Ctx)
 	mark, done, written := s.Mark(owner), make(chan error, 1), 0
+	var stampedLater []client.Object
 	go func() {
 		for {
 			child := harness.Marked(harness.Secret(owner.GetNamespace(), ""), mark)
 			child.GenerateName = "stream-"
-			if err := s.Client.Create(s.Ctx, child); err != nil {
+			creating, warnings := cluster.CaptureWarnings(s.Ctx)
+			if err := s.Client.Create(creating, child); err != nil {
 				done <- err
 				return
 			}
-			if written++; child.Labels[v1alpha1.LabelOwnerPrefix+string(owner.GetUID())] == "" {
-				done <- fmt.Errorf("write %d, at %s, was not stamped", written, time.Now().Format(time.TimeOnly))
+			written++
+			if strings.Contains(strings.Join(warnings.List(), "\n"), "not stamped yet") {
+				stampedLater = append(stampedLater, child)
+			} else if child.Labels[v1alpha1.LabelOwnerPrefix+string(owner.GetUID())] == "" {
+				done <- fmt.Errorf("write %d, at %s, was not stamped; its warnings are %q", written, time.Now().Format(time.TimeOnly), warnings.List())
 				return
 			}
 			select {
@@ -105,6 +111,7 @@ func (s *site) streamWrites(owner client.Object) (stop func()) {
 		s.T.Helper()
 		cancel()
 		s.Must(<-done)
-		s.T.Logf("%d writes, all stamped", written)
+		s.Bound(owner, stampedLater...)
+		s.T.Logf("%d writes, of which %d were stamped later", written, len(stampedLater))
 	}
 }
