@@ -36,7 +36,7 @@ func Load(ctx context.Context, api *kube.Client, in policy.Input) (*Inventory, e
 	lists.SetLimit(concurrentReads)
 	for _, m := range mirrors {
 		lists.Go(func() error {
-			if _, err := m.list(ctx); err != nil {
+			if _, err := m.List(ctx); err != nil {
 				return ctx.Err()
 			}
 			return m.Replace(nil, "")

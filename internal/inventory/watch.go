@@ -4,25 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
 
 	"belay.dev/belay/internal/kube"
 	"belay.dev/belay/internal/orphaning"
 	"belay.dev/belay/policy/object"
 )
 
-// mirror joins one feed to its store. It is both ends of a client-go reflector,
-// which brings the retries and the resumption of watches.
+// mirror is the [kube.Mirror] that joins one feed to its store.
 type mirror struct {
 	inv   *Inventory
 	store *store
@@ -35,23 +30,12 @@ type mirror struct {
 }
 
 func (m *mirror) run(ctx context.Context) {
-	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt32, Cap: 4 * time.Second}
-	source := &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			version, err := m.list(ctx)
-			return &metav1.PartialObjectMetadataList{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
-		},
-		WatchFuncWithContext: m.watch,
-	}
-	options := cache.ReflectorOptions{Name: m.store.kind.String(), Backoff: &backoff}
-	ctx = logr.NewContext(ctx, logr.FromContextOrDiscard(ctx).WithValues("kind", options.Name))
-	cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(source, m), &metav1.PartialObjectMetadata{}, m, options).RunWithContext(ctx)
+	const longestPause = 4 * time.Second
+	kind := m.store.kind.String()
+	kube.Reflect(logr.NewContext(ctx, logr.FromContextOrDiscard(ctx).WithValues("kind", kind)), kind, m, longestPause)
 }
 
-// IsWatchListSemanticsUnSupported asks for paged lists: a streamed one would be held whole before it is trimmed.
-func (*mirror) IsWatchListSemanticsUnSupported() bool { return true }
-
-func (m *mirror) list(ctx context.Context) (string, error) {
+func (m *mirror) List(ctx context.Context) (string, error) {
 	m.listed = nil
 	var cascading []*object.Object
 	version, err := m.inv.api.Each(ctx, m.feed.resource, "", metav1.ListOptions{}, func(meta *metav1.ObjectMeta) {
@@ -78,7 +62,7 @@ func (m *mirror) list(ctx context.Context) (string, error) {
 	return version, err
 }
 
-func (m *mirror) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+func (m *mirror) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	// A watch lasts for minutes, but its answer must begin in good time.
 	reported := make(chan struct{})
 	silence := time.AfterFunc(kube.RequestTimeout, func() {

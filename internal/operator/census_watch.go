@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -86,19 +85,19 @@ type censusMirror struct {
 	listed kindCensus
 }
 
-func (m *censusMirror) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+func (m *censusMirror) List(ctx context.Context) (string, error) {
 	select {
 	case m.listing <- struct{}{}:
 		defer func() { <-m.listing }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return "", ctx.Err()
 	}
 	listed, version, err := m.listCohorts(ctx, m.resource)
 	m.listed = listed
 	if err != nil {
 		m.report(ctx, err)
 	}
-	return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
+	return version, err
 }
 
 func (d *Directory) listCohorts(ctx context.Context, resource schema.GroupVersionResource) (kindCensus, string, error) {
@@ -111,7 +110,7 @@ func (d *Directory) listCohorts(ctx context.Context, resource schema.GroupVersio
 	return listed, version, err
 }
 
-func (m *censusMirror) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+func (m *censusMirror) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	w, err := m.api.Metadata.Resource(m.resource).Watch(ctx, options)
 	if !apierrors.IsResourceExpired(err) {
 		m.report(ctx, err)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -16,9 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
+
+	"belay.dev/belay/internal/kube"
 )
 
 // mirror keeps the records of one kind.
@@ -51,26 +50,11 @@ func (m *mirror) run(ctx context.Context) {
 	m.report(errors.New("its watch has ended"))
 }
 
-// reflected is both ends of a client-go reflector, which brings the retries and the resumption of watches.
-// Its list trims each page as it comes and keeps the result for Replace, so it returns only the resourceVersion.
-type reflected interface {
-	cache.ReflectorStore
-	list(context.Context, metav1.ListOptions) (runtime.Object, error)
-	watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+// runReflector logs nothing, since a kind that can't be followed shows in the policy's status.
+func runReflector(ctx context.Context, name string, m kube.Mirror) {
+	const longestPause = 20 * time.Second
+	kube.Reflect(logr.NewContext(ctx, logr.Discard()), name, m, longestPause)
 }
-
-func runReflector(ctx context.Context, name string, r reflected) {
-	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt32, Cap: 20 * time.Second}
-	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: r.list, WatchFuncWithContext: r.watch}, pagedLists{})
-	// A kind that can't be followed shows in the policy's status, so the log needs no line for each retry.
-	ctx = logr.NewContext(ctx, logr.Discard())
-	cache.NewReflectorWithOptions(source, nil, r, cache.ReflectorOptions{Name: name, Backoff: &backoff}).RunWithContext(ctx)
-}
-
-// pagedLists turns streamed lists off, since one would be held whole before it is trimmed.
-type pagedLists struct{}
-
-func (pagedLists) IsWatchListSemanticsUnSupported() bool { return true }
 
 // snapshot waits for the first list. It fails while the kind can't be followed, since the records may then be stale.
 func (m *mirror) snapshot(ctx context.Context) ([]*Record, uint64, error) {
@@ -93,16 +77,16 @@ func (m *mirror) snapshot(ctx context.Context) ([]*Record, uint64, error) {
 	return m.sorted, m.version, nil
 }
 
-func (m *mirror) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+func (m *mirror) List(ctx context.Context) (string, error) {
 	m.listed = map[types.UID]*Record{}
 	version, err := m.endpoint.each(ctx, "", metav1.ListOptions{}, func(r *Record) { m.listed[r.UID] = m.shared.share(r) })
 	if err != nil {
 		m.report(err)
 	}
-	return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
+	return version, err
 }
 
-func (m *mirror) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+func (m *mirror) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	w, err := m.endpoint.watch(ctx, options)
 	if !apierrors.IsResourceExpired(err) {
 		m.report(err)

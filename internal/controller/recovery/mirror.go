@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -14,9 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/internal/inventory"
@@ -51,9 +48,10 @@ func eachListed[Object client.Object, List client.ObjectList](ctx context.Contex
 	}
 }
 
-// mirror keeps a small summary of each object of one kind. It is both ends of a client-go
-// reflector, as an informer would hold a whole list before it trimmed the objects.
+// mirror is a [kube.Mirror] that keeps a small summary of each object of one kind.
 type mirror[Object client.Object, List client.ObjectList, Summary any] struct {
+	// name is the kind's, in the plural.
+	name      string
 	from      source[List]
 	summarize func(Object) *Summary
 	// groupOf may be nil. It gives the key by which inGroup finds an object.
@@ -72,34 +70,30 @@ type mirror[Object client.Object, List client.ObjectList, Summary any] struct {
 	err     error
 }
 
-func (m *mirror[Object, List, Summary]) run(ctx context.Context, name string, example Object) {
-	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt32, Cap: 4 * time.Second}
-	lw := &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			m.listed = map[types.NamespacedName]*Summary{}
-			version, err := eachListed(ctx, m.from, func(o Object) { m.listed[client.ObjectKeyFromObject(o)] = m.summarize(o) })
-			if err != nil {
-				m.report(fmt.Errorf("%s can't be listed: %w", name, err))
-			}
-			return &metav1.PartialObjectMetadataList{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
-		},
-		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-			w, err := m.from.Watch(ctx, opts)
-			switch {
-			case err == nil:
-				m.report(nil)
-			case !apierrors.IsResourceExpired(err):
-				m.report(fmt.Errorf("%s can't be watched: %w", name, err))
-			}
-			return w, err
-		},
-	}
-	options := cache.ReflectorOptions{Name: name, Backoff: &backoff}
-	cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(lw, m), example, m, options).RunWithContext(ctx)
+func (m *mirror[Object, List, Summary]) run(ctx context.Context) {
+	const longestPause = 4 * time.Second
+	kube.Reflect(ctx, m.name, m, longestPause)
 }
 
-// IsWatchListSemanticsUnSupported asks for paged lists.
-func (*mirror[Object, List, Summary]) IsWatchListSemanticsUnSupported() bool { return true }
+func (m *mirror[Object, List, Summary]) List(ctx context.Context) (string, error) {
+	m.listed = map[types.NamespacedName]*Summary{}
+	version, err := eachListed(ctx, m.from, func(o Object) { m.listed[client.ObjectKeyFromObject(o)] = m.summarize(o) })
+	if err != nil {
+		m.report(fmt.Errorf("%s can't be listed: %w", m.name, err))
+	}
+	return version, err
+}
+
+func (m *mirror[Object, List, Summary]) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	w, err := m.from.Watch(ctx, opts)
+	switch {
+	case err == nil:
+		m.report(nil)
+	case !apierrors.IsResourceExpired(err):
+		m.report(fmt.Errorf("%s can't be watched: %w", m.name, err))
+	}
+	return w, err
+}
 
 func (m *mirror[Object, List, Summary]) report(err error) {
 	m.mu.Lock()

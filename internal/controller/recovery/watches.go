@@ -25,6 +25,7 @@ type watches struct {
 func (c *Controller) startWatches(ctx context.Context) {
 	w := &watches{}
 	ctx, w.stop = context.WithCancel(ctx)
+	w.volumes.name, w.claims.name, w.namespaces.name = "persistentvolumes", "persistentvolumeclaims", "namespaces"
 	w.volumes.from, w.claims.from, w.namespaces.from = c.core.PersistentVolumes(), c.core.PersistentVolumeClaims(""), c.core.Namespaces()
 	w.volumes.reset, w.claims.reset, w.namespaces.reset = c.reconcileAll, c.reconcileAll, c.reconcileAll
 	w.volumes.summarize = func(pv *corev1.PersistentVolume) *recovery.Volume { return recovery.NewVolume(pv, c.key) }
@@ -58,9 +59,9 @@ func (c *Controller) startWatches(ctx context.Context) {
 		}
 	}
 	c.watches.Store(w)
-	go w.volumes.run(ctx, "persistentvolumes", &corev1.PersistentVolume{})
-	go w.claims.run(ctx, "persistentvolumeclaims", &corev1.PersistentVolumeClaim{})
-	go w.namespaces.run(ctx, "namespaces", &corev1.Namespace{})
+	go w.volumes.run(ctx)
+	go w.claims.run(ctx)
+	go w.namespaces.run(ctx)
 }
 
 func differ[T comparable](old, now *T) bool { return old == nil || now == nil || *old != *now }
