@@ -3,6 +3,7 @@ package webhooks
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -25,10 +26,7 @@ func (h *handlers) overridden(ctx context.Context, view *inventory.View, req *re
 	listing, cancel := context.WithTimeout(ctx, listingBudget)
 	defer cancel()
 	o, user := deletion.Object, req.UserInfo.Username
-	override, err := view.WithContext(listing).CheckOverride(deletion)
-	if err != nil {
-		h.log.Error(err, "A delete may override more than is recorded", "object", o.String(), "uid", o.UID, "user", user)
-	}
+	override, unchecked := view.WithContext(listing).CheckOverride(deletion)
 	for _, policy := range override.Policies {
 		metrics.ProtectionOverrides.WithLabelValues(policy).Inc()
 		h.log.Info("A delete passed by an override", "policy", policy, "object", o.String(), "uid", o.UID, "user", user)
@@ -36,9 +34,10 @@ func (h *handlers) overridden(ctx context.Context, view *inventory.View, req *re
 			fmt.Sprintf("the delete of %s by %s passed by the label %s", o.Ref, user, v1alpha1.LabelAllowDelete))
 	}
 	// The collector may begin as soon as the API server has the answer, so this must be stored first.
-	if err := requester.New(h.inv.API(), h.Namespace).RecordOverride(ctx, o, user, override.Owners); err != nil {
-		h.log.Error(err, "Protected objects will outlive an owner whose delete was overridden", "object", o.String())
-		return answer{warnings: []string{"the override could not be recorded, so the protected objects that this one owns may stay"}}
+	unrecorded := requester.New(h.inv.API(), h.Namespace).RecordOverride(ctx, o, user, override.Owners)
+	if err := errors.Join(unchecked, unrecorded); err != nil {
+		h.log.Error(err, "Protected objects may outlive an owner whose delete was overridden", "object", o.String(), "uid", o.UID, "user", user)
+		return answer{warnings: []string{"the override could not be recorded in full, so protected objects that this one owns may stay"}}
 	}
 	return answer{}
 }

@@ -1,7 +1,9 @@
 package cases
 
 import (
+	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"testing"
 
@@ -14,6 +16,7 @@ import (
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
+	"belay.dev/belay/e2e/internal/proxy"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -241,4 +244,22 @@ func TestAnOverrideLastsForAsLongAsItsOwnersFinalizersTake(t *testing.T) {
 	e.Eventually(func() error { return e.Client.Get(e.Ctx, client.ObjectKeyFromObject(record), record) }).Should(Succeed())
 	e.RemoveFinalizer(top, slowFinalizer)
 	e.Gone(top, middle, secret)
+}
+
+func TestAnOverrideThatCanNotFindWhatItCoversPassesWithAWarning(t *testing.T) {
+	e := harness.Proxied(t)
+	policy := e.Protection(nil, labelledEntry(harness.Secrets))
+	e.Apply(policy)
+	ns := e.Namespace().Name
+	owner, secret := cluster.Widget.New(ns, "owner"), protected(e, harness.Secret(ns, "data"))
+	e.Create(owner)
+	e.Create(e.OwnedBy(secret, owner))
+	awaitOwnerKinds(e, policy, cluster.Widget)
+	e.Eventually(func() error { return tryDelete(e, owner) }).Should(beProtected())
+	e.Must(e.Client.Patch(e.Ctx, owner, allowDelete))
+
+	e.Proxy.Inject(proxy.Fault{Path: "/namespaces/" + ns + "/secrets$", Status: http.StatusInternalServerError})
+	e.Expect(e.Warnings(func(ctx context.Context) { e.Must(e.Client.Delete(ctx, owner)) })).
+		To(ContainElement(ContainSubstring("the override could not be recorded in full")))
+	e.Gone(owner)
 }
