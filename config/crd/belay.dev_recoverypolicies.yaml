@@ -287,8 +287,8 @@ spec:
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
                     until:
-                      description: Until is when its disk is destroyed. It is absent
-                        if the volume doesn't expire.
+                      description: Until is when its disk is destroyed, unless a ProtectionPolicy
+                        then objects. It is absent if the volume doesn't expire.
                       format: date-time
                       type: string
                   required:

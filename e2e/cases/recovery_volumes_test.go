@@ -172,4 +172,5 @@ func TestAProtectedDiskIsGivenNoExpiry(t *testing.T) {
 		To(And(ContainElement(ContainSubstring("will be kept while protected")), Not(ContainElement(ContainSubstring("then destroyed")))))
 	e.Kept(d)
 	e.Expect(mustRun(e, "restore", "-n", ns.Name, "--dry-run")).To(ContainSubstring("with no expiry, since ProtectionPolicy"))
+	e.Expect(e.Ask("why", "pv/"+d.Volume.Name)).To(ContainSubstring("with no expiry, since ProtectionPolicy"))
 }

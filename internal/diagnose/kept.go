@@ -31,11 +31,10 @@ func ExplainKeptDisks(ctx context.Context, c *kube.Reader, ref kube.Ref, exists 
 		return nil
 	}
 	disks, _ := kept.List(ctx, c, ref.Namespace)
+	disks = slices.DeleteFunc(disks, func(d *kept.Disk) bool { return !concerns(d) })
+	kept.MarkProtected(ctx, c, disks)
 	x := NewExaminer(c, options)
 	for _, d := range slices.Backward(disks) {
-		if !concerns(d) {
-			continue
-		}
 		if len(findings) == maxBranches {
 			return append(findings, confirmed(causeMore, "more disks are kept; belay restore -n %s --dry-run lists them all", d.Namespace).aside())
 		}

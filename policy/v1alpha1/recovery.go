@@ -125,7 +125,7 @@ type KeptVolume struct {
 	Claim string `json:"claim"`
 	// Size is its capacity.
 	Size resource.Quantity `json:"size"`
-	// Until is when its disk is destroyed. It is absent if the volume doesn't expire.
+	// Until is when its disk is destroyed, unless a ProtectionPolicy then objects. It is absent if the volume doesn't expire.
 	// +optional
 	Until *metav1.Time `json:"until,omitempty"`
 	// Reason says why it doesn't expire.

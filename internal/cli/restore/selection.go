@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,8 +14,6 @@ import (
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/kept"
 	"belay.dev/belay/internal/kube"
-	"belay.dev/belay/internal/world"
-	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/object"
 )
 
@@ -31,25 +28,8 @@ func (s Selection) list(ctx context.Context, c *kube.Reader) ([]*kept.Disk, erro
 		otherClaim, otherVolume := s.Claim != "" && d.Claim != s.Claim, s.Volume != "" && d.Volume != s.Volume
 		return otherClaim || otherVolume
 	})
-	markProtected(ctx, c, disks)
+	kept.MarkProtected(ctx, c, disks)
 	return disks, err
-}
-
-// markProtected takes the expiry from the disks that a ProtectionPolicy keeps. Whoever may not read the policies gets the recorded times.
-func markProtected(ctx context.Context, c *kube.Reader, disks []*kept.Disk) {
-	expiring := slices.DeleteFunc(slices.Clone(disks), func(d *kept.Disk) bool { return d.Until.IsZero() })
-	if len(expiring) == 0 {
-		return
-	}
-	w, err := world.Load(ctx, c, func(in *policy.Input) { *in = policy.Input{Namespace: in.Namespace, Protection: in.Protection} })
-	if err != nil {
-		return
-	}
-	for _, d := range expiring {
-		if refusal, _ := w.CheckDisk(d.Object, d.Record, c.Now()); refusal != nil && refusal.Blind == nil {
-			d.Until, d.Reason = time.Time{}, fmt.Sprintf("ProtectionPolicy %s protects %s", refusal.Policy, refusal.Object.Ref)
-		}
-	}
 }
 
 // notFound is the error for a selection that has no disk. It is nil unless the selection names one.
