@@ -217,8 +217,12 @@ func TestWhatWouldTakeALabelledObjectAlongIsRefused(t *testing.T) {
 	audited := ofCase(e, harness.Labelled(harness.ConfigMap(child.Namespace, "audited"), v1alpha1.LabelProtect, "true"))
 	e.Create(audited)
 	// On an existing cluster the chart's guardrails add a warning of their own.
-	warnings := e.Warnings(func(ctx context.Context) { e.Must(e.Client.Delete(ctx, audited)) })
-	e.Expect(warnings).To(And(ContainElement(ContainSubstring(policy.Name)), HaveEach(ContainSubstring("Audit mode"))))
+	// While another test's new policy counts the finalized objects, the webhook fails open and gives none.
+	e.Eventually(func() []string {
+		return e.Warnings(func(ctx context.Context) { e.Must(e.Client.Delete(ctx, audited, client.DryRunAll)) })
+	}).Should(And(ContainElement(ContainSubstring(policy.Name)), HaveEach(ContainSubstring("Audit mode"))))
+	e.Delete(audited)
+	e.Gone(audited)
 }
 
 func TestProtectionErrsTowardsKeepingButNeverWithoutAWayOut(t *testing.T) {
