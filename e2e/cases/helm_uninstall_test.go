@@ -114,8 +114,10 @@ func manifestOf(kind, name, more string) string {
 }
 
 func TestOneHelmUninstallFinalizesTheResourceAndThenRemovesTheOperator(t *testing.T) {
+	// Helm 4.2's default wait can end before it has seen any object, and then fails on one that is still terminating.
+	wait := map[string]string{"Helm 3": "--wait", "Helm 4": "--wait=legacy"}
 	for version, program := range helms {
-		for _, flags := range []string{"", "--wait --cascade=foreground"} {
+		for _, flags := range []string{"", wait[version] + " --cascade=foreground"} {
 			t.Run(version+" "+flags, func(t *testing.T) {
 				e := harness.Shared(t)
 				policy := applyReadyMadeTeardown(e, "teardown-helm")
