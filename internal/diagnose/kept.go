@@ -30,9 +30,7 @@ func ExplainKeptDisks(ctx context.Context, c *kube.Reader, ref kube.Ref, exists 
 	default:
 		return nil
 	}
-	disks, _ := kept.List(ctx, c, ref.Namespace)
-	disks = slices.DeleteFunc(disks, func(d *kept.Disk) bool { return !concerns(d) })
-	kept.MarkProtected(ctx, c, disks)
+	disks, _ := kept.List(ctx, c, ref.Namespace, concerns)
 	x := NewExaminer(c, options)
 	for _, d := range slices.Backward(disks) {
 		if len(findings) == maxBranches {

@@ -101,8 +101,8 @@ func Volumes(ctx context.Context, c *kube.Reader) ([]corev1.PersistentVolume, er
 	}), err
 }
 
-// List finds the kept disks of a namespace's claims, or of all, in the order of the claims and then of their deletion.
-func List(ctx context.Context, c *kube.Reader, namespace string) ([]*Disk, error) {
+// List finds the wanted ones among the kept disks of a namespace's claims, or of all, in the order of the claims and then of their deletion.
+func List(ctx context.Context, c *kube.Reader, namespace string, wanted func(*Disk) bool) ([]*Disk, error) {
 	volumes, err := Volumes(ctx, c)
 	if err != nil || len(volumes) == 0 {
 		return nil, err
@@ -116,7 +116,7 @@ func List(ctx context.Context, c *kube.Reader, namespace string) ([]*Disk, error
 	var disks []*Disk
 	for i := range volumes {
 		d := Describe(&volumes[i], set, c.Now())
-		if d == nil {
+		if d == nil || !wanted(d) {
 			continue
 		}
 		reason := reportedReason(set, d.Volume)
@@ -131,6 +131,7 @@ func List(ctx context.Context, c *kube.Reader, namespace string) ([]*Disk, error
 	slices.SortFunc(disks, func(a, b *Disk) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Claim, b.Claim), a.DeletedAt.Compare(b.DeletedAt), cmp.Compare(a.Volume, b.Volume))
 	})
+	markProtected(ctx, c, disks)
 	return disks, nil
 }
 

@@ -11,8 +11,8 @@ import (
 	"belay.dev/belay/policy"
 )
 
-// MarkProtected takes the expiry from the disks that a ProtectionPolicy keeps. Whoever may not read the policies gets the recorded times.
-func MarkProtected(ctx context.Context, c *kube.Reader, disks []*Disk) {
+// markProtected takes the expiry from the disks that a ProtectionPolicy keeps. Whoever may not read the policies gets the recorded times.
+func markProtected(ctx context.Context, c *kube.Reader, disks []*Disk) {
 	expiring := slices.DeleteFunc(slices.Clone(disks), func(d *Disk) bool { return d.Until.IsZero() })
 	if len(expiring) == 0 {
 		return

@@ -6,7 +6,6 @@ package restore
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,13 +22,10 @@ type Selection struct {
 }
 
 func (s Selection) list(ctx context.Context, c *kube.Reader) ([]*kept.Disk, error) {
-	disks, err := kept.List(ctx, c, s.Namespace)
-	disks = slices.DeleteFunc(disks, func(d *kept.Disk) bool {
+	return kept.List(ctx, c, s.Namespace, func(d *kept.Disk) bool {
 		otherClaim, otherVolume := s.Claim != "" && d.Claim != s.Claim, s.Volume != "" && d.Volume != s.Volume
-		return otherClaim || otherVolume
+		return !otherClaim && !otherVolume
 	})
-	kept.MarkProtected(ctx, c, disks)
-	return disks, err
 }
 
 // notFound is the error for a selection that has no disk. It is nil unless the selection names one.
