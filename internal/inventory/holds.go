@@ -19,8 +19,6 @@ const (
 	// FirstPass is how long after a namespace's deletion the namespace controller begins to empty it.
 	// An operator may add its finalizer until then, so an earlier survey proves nothing.
 	FirstPass = 5 * time.Second
-	// A replica reuses a survey that it made for a review for this long.
-	verdictMemory = 15 * time.Second
 	// One list of a kind serves the reviews of one collection delete.
 	siblingMemory = time.Second
 	// needsBudget bounds the reads that tell what one namespace's dependents need.
@@ -53,6 +51,8 @@ type rememberedVerdict struct {
 	teardown teardown.Teardown
 	// early says that the survey came before the first pass.
 	early bool
+	// unused says that the verdict is kept until a review has used it, and from then on for Timers.VerdictMemory.
+	unused bool
 }
 
 // HeldBackCount is the value that a verdict gives the namespace's annotation.
@@ -87,6 +87,10 @@ func (v *View) Held(t teardown.Teardown, o *object.Object) (explanation string, 
 		}
 		v.awaitSurvey(t)
 		verdict, known = v.inv.recallVerdict(t)
+	}
+	if known && verdict.unused {
+		verdict.unused = false
+		v.inv.verdicts.recent.Set(keyOf(t), verdict, v.inv.Timers.VerdictMemory)
 	}
 	why := verdict.Holds(o, time.Now())
 	unconfirmed := !known || (verdict.early && t.Lists(o))
@@ -156,15 +160,16 @@ func (v *View) surveyForReview(t teardown.Teardown) {
 		return
 	}
 	survey := v.Examine(t, surveys[0], kinds, began)
-	remembered, lasting := rememberedVerdict{Verdict: t.Judge(survey, time.Now()), teardown: t}, verdictMemory
+	remembered := rememberedVerdict{Verdict: t.Judge(survey, time.Now()), teardown: t}
+	// The review may be over by now, and the namespace controller may come back only after minutes.
+	lasting := time.Until(t.End())
 	switch firstPass := t.Namespace.Deleted.Add(FirstPass); {
 	case began.Before(firstPass):
 		remembered.early, lasting = true, max(time.Until(firstPass), siblingMemory)
 	case remembered.Unknown != nil:
 		lasting = FirstPass
-	case remembered.Release:
-		// The namespace controller may come back only after a minute.
-		lasting = max(time.Until(t.End()), verdictMemory)
+	case !remembered.Release:
+		remembered.unused = true
 	}
 	v.inv.verdicts.recent.Set(keyOf(t), remembered, lasting)
 }

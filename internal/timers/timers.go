@@ -24,6 +24,9 @@ type Timers struct {
 
 	// UninstallBurst is how long one read of a Helm release's record serves the deletes of its uninstall.
 	UninstallBurst time.Duration
+
+	// VerdictMemory is how long a replica goes on using its own survey of a held namespace, from the first review that used it.
+	VerdictMemory time.Duration
 }
 
 // Default returns the timers that users get.
@@ -36,6 +39,8 @@ func Default() Timers {
 		OverrideRenewal: 15 * time.Minute,
 
 		UninstallBurst: 500 * time.Millisecond,
+
+		VerdictMemory: 15 * time.Second,
 	}
 }
 
