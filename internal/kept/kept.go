@@ -109,7 +109,8 @@ func List(ctx context.Context, c *kube.Reader, namespace string, wanted func(*Di
 	}
 	// Whoever may not read the policies gets the times that the records have.
 	var set *recovery.Set
-	if in, err := c.API.Policies(ctx); err == nil {
+	in, unreadable := c.API.Policies(ctx)
+	if unreadable == nil {
 		set = new(recovery.NewSet(in.Recovery))
 	}
 	markReleased(ctx, c, volumes, namespace)
@@ -131,7 +132,9 @@ func List(ctx context.Context, c *kube.Reader, namespace string, wanted func(*Di
 	slices.SortFunc(disks, func(a, b *Disk) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Claim, b.Claim), a.DeletedAt.Compare(b.DeletedAt), cmp.Compare(a.Volume, b.Volume))
 	})
-	markProtected(ctx, c, disks)
+	if unreadable == nil && len(in.Protection) > 0 {
+		markProtected(ctx, c, disks)
+	}
 	return disks, nil
 }
 

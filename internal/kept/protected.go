@@ -11,7 +11,7 @@ import (
 	"belay.dev/belay/policy"
 )
 
-// markProtected takes the expiry from the disks that a ProtectionPolicy keeps. Whoever may not read the policies gets the recorded times.
+// markProtected takes the expiry from the disks that a ProtectionPolicy keeps.
 func markProtected(ctx context.Context, c *kube.Reader, disks []*Disk) {
 	expiring := slices.DeleteFunc(slices.Clone(disks), func(d *Disk) bool { return d.Until.IsZero() })
 	if len(expiring) == 0 {
