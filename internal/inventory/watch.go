@@ -32,13 +32,18 @@ type mirror struct {
 func (m *mirror) run(ctx context.Context) {
 	const longestPause = 4 * time.Second
 	kind := m.store.kind.String()
-	kube.Reflect(logr.NewContext(ctx, logr.FromContextOrDiscard(ctx).WithValues("kind", kind)), kind, m, longestPause)
+	kube.Reflect(logr.NewContext(ctx, logr.FromContextOrDiscard(ctx).WithValues("kind", kind)), kind, m.inv.Operators.Tap(ctx, m.feed.resource, m), longestPause)
 }
 
 func (m *mirror) List(ctx context.Context) (string, error) {
+	return m.ListShowing(ctx, func(*metav1.ObjectMeta) {})
+}
+
+func (m *mirror) ListShowing(ctx context.Context, show func(*metav1.ObjectMeta)) (string, error) {
 	m.listed = nil
 	var cascading []*object.Object
 	version, err := m.inv.api.Each(ctx, m.feed.resource, "", metav1.ListOptions{}, func(meta *metav1.ObjectMeta) {
+		show(meta)
 		if !m.feed.keys.Wants(meta.Labels) {
 			return
 		}

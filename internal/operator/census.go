@@ -35,6 +35,8 @@ type census struct {
 	kinds map[schema.GroupKind]*kindCensus
 	// sorted has the cohorts of all kinds, which each review asks for. It is nil after a change.
 	sorted []graph.Finalized
+	// taps are fed whether or not the census is running, so that it can take them over at any time.
+	taps map[schema.GroupVersionResource]*censusMirror
 }
 
 type kindCensus struct {
@@ -46,6 +48,22 @@ type kindCensus struct {
 	everFinalized bool
 	// err is why the cohorts may be out of date.
 	err error
+}
+
+// newKindCensus takes whether the kind may have objects that are not counted yet.
+func newKindCensus(counting bool) *kindCensus {
+	k := &kindCensus{cohorts: cohorts{}, terminating: terminating{}}
+	if counting {
+		k.err = ErrCounting
+	}
+	return k
+}
+
+// add counts an object of a list.
+func (k *kindCensus) add(m *metav1.ObjectMeta) {
+	k.cohorts.put(m, m.Finalizers)
+	k.terminating.put(m)
+	k.objects++
 }
 
 // cohorts has the objects of one kind by namespace, by finalizer and field manager, and by UID.

@@ -40,7 +40,7 @@ func TestTheCensusKeepsOnlyWhatOperatorsFinalize(t *testing.T) {
 func TestTheCensusFollowsAKindsWatch(t *testing.T) {
 	g, part := NewWithT(t), &kindCensus{cohorts: cohorts{}, terminating: terminating{}}
 	d := &Directory{census: census{kinds: map[schema.GroupKind]*kindCensus{object.KindConfigMap: part}}}
-	watch := &censusMirror{Directory: d, kind: part}
+	watch := &censusMirror{Directory: d, ctx: t.Context(), kind: part}
 	inUse := func() bool {
 		used, known := d.InUse(object.KindConfigMap)
 		g.Expect(known).To(BeTrue())

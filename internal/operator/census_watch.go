@@ -2,8 +2,6 @@ package operator
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,111 +9,60 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"belay.dev/belay/policy/object"
 )
 
 // concurrentLists bounds the pages that are in memory at once.
 const concurrentLists = 4
 
-// follower keeps one watch for each kind. It belongs to the goroutine that runs the directory.
-type follower struct {
-	*Directory
-	watches map[schema.GroupKind]kindWatch
-	listing chan struct{}
-}
-
-type kindWatch struct {
-	resource schema.GroupVersionResource
-	stop     context.CancelFunc
-}
-
-// follow brings the watches in line with the kinds. With nil it ends them all.
-func (f *follower) follow(ctx context.Context, kinds object.Kinds) {
-	counted := map[schema.GroupKind]*kindCensus{}
-	f.census.mu.RLock()
-	maps.Copy(counted, f.census.kinds)
-	first := f.census.kinds == nil
-	f.census.mu.RUnlock()
-	for kind, w := range f.watches {
-		if kinds[kind].Resource != w.resource {
-			w.stop()
-			delete(f.watches, kind)
-			delete(counted, kind)
-		}
-	}
-
-	for _, kind := range object.SortKinds(slices.Collect(maps.Keys(kinds))) {
-		served := kinds[kind]
-		_, watched := f.watches[kind]
-		if watched || served.Unwatchable || uncounted(kind, served) {
-			continue
-		}
-		// A kind that comes later is new, and has no objects to speak of.
-		counted[kind] = &kindCensus{cohorts: cohorts{}}
-		if first {
-			counted[kind].err = ErrCounting
-		}
-		watching, stop := context.WithCancel(ctx)
-		f.watches[kind] = kindWatch{served.Resource, stop}
-		m := &censusMirror{Directory: f.Directory, resource: served.Resource, kind: counted[kind], listing: f.listing}
-		go runReflector(watching, kind.String(), m)
-	}
-	if kinds == nil {
-		counted = nil
-	}
-	f.census.mu.Lock()
-	changed := !maps.Equal(f.census.kinds, counted)
-	f.census.kinds = counted
-	if changed {
-		f.census.sorted = nil
-	}
-	f.census.mu.Unlock()
-	if changed {
-		f.announce()
-	}
-}
-
 // censusMirror feeds one kind's part of the census.
 type censusMirror struct {
 	*Directory
+	// Once ctx has ended, another mirror may feed the same part, and this one changes nothing.
+	ctx      context.Context
 	resource schema.GroupVersionResource
 	kind     *kindCensus
-	listing  chan struct{}
 	// listed carries what a list found to Replace.
-	listed kindCensus
+	listed *kindCensus
 }
 
-func (m *censusMirror) List(ctx context.Context) (string, error) {
+// censusWatch is a watch of the census's own.
+type censusWatch struct {
+	*censusMirror
+	listing chan struct{}
+}
+
+func (w *censusWatch) List(ctx context.Context) (string, error) {
 	select {
-	case m.listing <- struct{}{}:
-		defer func() { <-m.listing }()
+	case w.listing <- struct{}{}:
+		defer func() { <-w.listing }()
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
-	listed, version, err := m.listCohorts(ctx, m.resource)
-	m.listed = listed
+	return w.list(ctx, func(ctx context.Context, visit func(*metav1.ObjectMeta)) (string, error) {
+		return w.api.Each(ctx, w.resource, metav1.NamespaceAll, metav1.ListOptions{}, visit)
+	})
+}
+
+func (w *censusWatch) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	events, err := w.api.Metadata.Resource(w.resource).Watch(ctx, options)
+	w.watching(ctx, err)
+	return events, err
+}
+
+func (m *censusMirror) list(ctx context.Context, each func(context.Context, func(*metav1.ObjectMeta)) (string, error)) (string, error) {
+	m.listed = newKindCensus(false)
+	version, err := each(ctx, m.listed.add)
 	if err != nil {
 		m.report(ctx, err)
 	}
 	return version, err
 }
 
-func (d *Directory) listCohorts(ctx context.Context, resource schema.GroupVersionResource) (kindCensus, string, error) {
-	listed := kindCensus{cohorts: cohorts{}, terminating: terminating{}}
-	version, err := d.api.Each(ctx, resource, metav1.NamespaceAll, metav1.ListOptions{}, func(m *metav1.ObjectMeta) {
-		listed.cohorts.put(m, m.Finalizers)
-		listed.terminating.put(m)
-		listed.objects++
-	})
-	return listed, version, err
-}
-
-func (m *censusMirror) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	w, err := m.api.Metadata.Resource(m.resource).Watch(ctx, options)
+// watching takes the outcome of the start of a watch.
+func (m *censusMirror) watching(ctx context.Context, err error) {
 	if !apierrors.IsResourceExpired(err) {
 		m.report(ctx, err)
 	}
-	return w, err
 }
 
 func (m *censusMirror) report(ctx context.Context, err error) {
@@ -134,7 +81,7 @@ func (m *censusMirror) report(ctx context.Context, err error) {
 
 func (m *censusMirror) change(apply func() (changed bool)) {
 	m.census.mu.Lock()
-	changed := apply()
+	changed := m.ctx.Err() == nil && apply()
 	m.kind.everFinalized = m.kind.everFinalized || len(m.kind.cohorts) > 0
 	if changed {
 		m.census.sorted = nil
@@ -177,7 +124,7 @@ func (m *censusMirror) Replace([]any, string) error {
 	m.change(func() bool {
 		m.kind.cohorts, m.kind.terminating = m.listed.cohorts, m.listed.terminating
 		m.kind.objects, m.kind.err = m.listed.objects, nil
-		m.listed = kindCensus{}
+		m.listed = nil
 		return true
 	})
 	return nil
@@ -194,12 +141,10 @@ func (d *Directory) count(ctx context.Context) {
 		if uncounted(kind, served) {
 			continue
 		}
-		part := &kindCensus{}
+		part := newKindCensus(false)
 		counted[kind] = part
 		lists.Go(func() error {
-			listed, _, err := d.listCohorts(ctx, served.Resource)
-			listed.err = err
-			*part = listed
+			_, part.err = d.api.Each(ctx, served.Resource, metav1.NamespaceAll, metav1.ListOptions{}, part.add)
 			return nil
 		})
 	}

@@ -50,6 +50,7 @@ func ReadDirectory(source *Read) *Directory {
 // WatchDirectory is the directory of the service. It knows finalized objects only during [Directory.Run].
 func WatchDirectory(source *Watched) *Directory {
 	d := &Directory{source: source, api: source.api, kinds: source.kinds, turn: make(chan struct{}, 1)}
+	d.census.taps = map[schema.GroupVersionResource]*censusMirror{}
 	source.changed, d.keepWatching = d.announce, func() { source.watching() }
 	return d
 }
@@ -69,7 +70,7 @@ func (d *Directory) announce() {
 // Run watches every kind's metadata for as long as wanted says so, until the context ends.
 func (d *Directory) Run(ctx context.Context, wanted func() bool) {
 	const checkEvery = 500 * time.Millisecond
-	f := &follower{Directory: d, watches: map[schema.GroupKind]kindWatch{}, listing: make(chan struct{}, concurrentLists)}
+	f := d.newFollower()
 	var observed []schema.GroupKind
 	for {
 		if wanted() {
@@ -83,7 +84,7 @@ func (d *Directory) Run(ctx context.Context, wanted func() bool) {
 			}
 		} else if d.followTerminating.Load() {
 			f.follow(ctx, d.kinds())
-		} else if len(f.watches) > 0 {
+		} else if len(f.followed) > 0 {
 			f.follow(ctx, nil)
 		}
 		select {
