@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -26,12 +27,31 @@ const listedVolumes = 50
 
 // tally gathers the findings for one policy.
 type tally struct {
-	bound    int32
-	bytes    int64
-	kept     []v1alpha1.KeptVolume
+	bound, kept int32
+	bytes       int64
+	// listed has the kept volumes that expire first, in that order.
+	listed   []keptVolume
 	problems []report.Problem
 	// unretained says that a selected volume has yet to be set to Retain, and owed that one which names the policy waits for a write.
 	unretained, owed bool
+}
+
+type keptVolume struct {
+	*recovery.Volume
+	// until is zero for a volume that doesn't expire, and reason then says why.
+	until  time.Time
+	reason string
+}
+
+// compare puts the volume first that expires first, to the second, as a status shows it.
+func (k keptVolume) compare(other keptVolume) int {
+	expiry := func(k keptVolume) int64 {
+		if k.until.IsZero() {
+			return math.MaxInt64
+		}
+		return k.until.Unix()
+	}
+	return cmp.Or(cmp.Compare(expiry(k), expiry(other)), cmp.Compare(k.Name, other.Name))
 }
 
 // summarize works out the policies' status and the metrics, from memory.
@@ -119,11 +139,8 @@ func (t *tally) add(v *recovery.Volume, d recovery.Decision, m memory) {
 	case recovery.Bound:
 		t.bound++
 	case recovery.Kept:
-		kept := v1alpha1.KeptVolume{Name: v.Name, Claim: v.Claim.String(), Size: *resource.NewQuantity(v.Size, resource.BinarySI), Reason: d.Reason}
-		if !d.Until.IsZero() {
-			kept.Until = new(metav1.NewTime(d.Until).Rfc3339Copy())
-		}
-		t.kept, t.bytes = append(t.kept, kept), t.bytes+v.Size
+		t.kept, t.bytes = t.kept+1, t.bytes+v.Size
+		t.list(keptVolume{v, d.Until, d.Reason})
 	}
 	unretained := d.Action == recovery.Retain && !v.Retained()
 	switch {
@@ -141,25 +158,28 @@ func (t *tally) add(v *recovery.Volume, d recovery.Decision, m memory) {
 	}
 }
 
+func (t *tally) list(k keptVolume) {
+	place, _ := slices.BinarySearchFunc(t.listed, k, keptVolume.compare)
+	t.listed = slices.Insert(t.listed, place, k)
+	t.listed = t.listed[:min(len(t.listed), listedVolumes)]
+}
+
 func (t *tally) report(reason, format string, args ...any) {
 	t.problems = append(t.problems, report.Problem{Reason: reason, Message: fmt.Sprintf(format, args...)})
 }
 
 func (t *tally) status(p *recovery.Policy) v1alpha1.RecoveryPolicyStatus {
-	never := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
-	until := func(v v1alpha1.KeptVolume) time.Time {
-		if v.Until == nil {
-			return never
+	status := v1alpha1.RecoveryPolicyStatus{
+		ObservedGeneration: p.Generation, BoundCount: new(t.bound), KeptCount: new(t.kept), KeptSize: resource.NewQuantity(t.bytes, resource.BinarySI),
+	}
+	for _, k := range t.listed {
+		kept := v1alpha1.KeptVolume{Name: k.Name, Claim: k.Claim.String(), Size: *resource.NewQuantity(k.Size, resource.BinarySI), Reason: k.reason}
+		if !k.until.IsZero() {
+			kept.Until = new(metav1.NewTime(k.until).Rfc3339Copy())
 		}
-		return v.Until.Time
+		status.Kept = append(status.Kept, kept)
 	}
-	slices.SortFunc(t.kept, func(a, b v1alpha1.KeptVolume) int {
-		return cmp.Or(until(a).Compare(until(b)), cmp.Compare(a.Name, b.Name))
-	})
-	return v1alpha1.RecoveryPolicyStatus{
-		ObservedGeneration: p.Generation, BoundCount: new(t.bound), KeptCount: new(int32(len(t.kept))),
-		KeptSize: resource.NewQuantity(t.bytes, resource.BinarySI), Kept: slices.Clone(t.kept[:min(len(t.kept), listedVolumes)]),
-	}
+	return status
 }
 
 // givenBack checks with a live list that a policy may go, since the watch may not show the latest writes yet.
