@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -44,6 +45,10 @@ stay registered when it stops; "belay uninstall" removes them.`,
 			cfg, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loading, overrides).ClientConfig()
 			if err != nil {
 				return fmt.Errorf("finding the cluster: %w", err)
+			}
+			if opts.PprofAddress == "" {
+				// Nobody could read the heap profile, whose tables take a megabyte or two.
+				runtime.MemProfileRate = 0
 			}
 			ctrllog.SetLogger(log)
 			klog.SetLogger(log)
