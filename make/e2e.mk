@@ -10,6 +10,9 @@ sandbox: ## Run a local control plane with Belay until Ctrl-C
 
 LONGEST_FIRST = ./cli ./internal/noharm ./internal/chaos ./upgrade ./manual
 
+# The tests are bound by the CPU, and not by memory.
+test-e2e: export GOGC = 300
+
 # go test would hide the progress of a first install. The cases nearly fill a small machine, and the install tests mostly wait.
 test-e2e: ## Run the end-to-end tests on local control planes (E2E_FLAGS='-run Name -v')
 	@go run -C e2e ./cmd/which etcd kube-apiserver kube-controller-manager kubectl helm >/dev/null

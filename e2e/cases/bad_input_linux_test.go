@@ -29,6 +29,8 @@ func startCapped(e *harness.Env, replica *service.Replica) {
 	e.Must(yaml.Unmarshal(text, &values))
 	limit := uint64(values.Resources.Limits.Memory().Value())
 	e.Expect(limit).NotTo(BeZero())
+	// make test has every program collect garbage less often than users' do.
+	replica.Env = append(replica.Env, "GOGC=100")
 	e.Must(replica.Launch())
 	e.Must(unix.Prlimit(replica.PID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: limit, Max: limit}, nil))
 	e.Must(replica.Start(e.Ctx))

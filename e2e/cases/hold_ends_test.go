@@ -47,7 +47,7 @@ func TestAHoldEndsEvenIfTheNamespaceCantBeLabelledAtAll(t *testing.T) {
 
 // Flux's helm-controller retries a pre-delete hook for as long as its ServiceAccount exists, and skips the uninstall without it.
 func TestADependentThatItsNamespaceLocksOutIsNotAwaitedForLong(t *testing.T) {
-	e := harness.Shared(t)
+	e := harness.SharedWaiting(t)
 	e.Apply(e.Teardown())
 	ns, dependent, role := namespaceWithDependent(e)
 	e.Delete(ns)

@@ -25,7 +25,7 @@ var finalizeWidgets = cluster.Rule(cluster.Widget.Group, cluster.Widget.Resource
 
 // A ServiceAccount that only a finalizer keeps stops authenticating after a minute, so the test outlasts that.
 func TestHoldingKeepsAServiceAccountsTokenWorking(t *testing.T) {
-	e := harness.Shared(t)
+	e := harness.SharedWaiting(t)
 	policy := applyReadyMadeTeardown(e, "teardown-rbac")
 	ns := e.Namespace()
 	operator, _ := e.Account(ns.Name, ns.Name, finalizeWidgets)

@@ -104,7 +104,7 @@ func TestKubernetesHonoursADeletedRoleBindingThatAFinalizerKeeps(t *testing.T) {
 }
 
 func TestKubernetesStopsHonouringADeletedServiceAccountThatAFinalizerKeeps(t *testing.T) {
-	e := harness.Shared(t)
+	e := harness.SharedWaiting(t)
 	ns := e.Namespace().Name
 	user, key := e.Account(ns, ns, cluster.Rule("example.com", "widgets", "list"))
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: key.Name}}

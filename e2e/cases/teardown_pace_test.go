@@ -29,7 +29,7 @@ func TestANamespaceWithoutDependentsIsNeverHeld(t *testing.T) {
 }
 
 func TestANamespaceWaitsOutAMinuteLongFinalizerAndThenGoes(t *testing.T) {
-	e := harness.Shared(t)
+	e := harness.SharedWaiting(t)
 	e.Apply(e.Teardown())
 	ns, dependent, _ := namespaceWithDependent(e)
 	operator, _ := e.Account(ns.Name, ns.Name, cluster.Rule(cluster.Database.Group, cluster.Database.Resource(), "get", "update"))

@@ -69,6 +69,18 @@ type Options struct {
 func Shared(t *testing.T) *Env {
 	t.Helper()
 	takeTurn(t, sharedTurns)
+	return share(t)
+}
+
+// SharedWaiting is Shared for a test that waits for about a minute and does little else. It takes no turn, so it isn't left until last.
+func SharedWaiting(t *testing.T) *Env {
+	t.Helper()
+	t.Parallel()
+	return share(t)
+}
+
+func share(t *testing.T) *Env {
+	t.Helper()
 	s, err := sharedSite()
 	if err != nil {
 		t.Fatal(err)
