@@ -22,7 +22,8 @@ const namedClaims = 3
 
 // VolumeKeeper is told of deletes that may release a volume, just before the API server carries them out.
 type VolumeKeeper interface {
-	ClaimDeleting(ctx context.Context, claim *corev1.PersistentVolumeClaim, user string)
+	// ClaimDeleting says whether the claim's disk is at risk, because its volume could not be set to Retain in time.
+	ClaimDeleting(ctx context.Context, claim *corev1.PersistentVolumeClaim, user string) (atRisk bool)
 	NamespaceDeleting(namespace *object.Object, user string)
 	// Fates tells what becomes of the disks that go with some claims and namespaces.
 	Fates(ctx context.Context, going ...*object.Object) []recovery.Fate
@@ -48,7 +49,11 @@ func (h *handlers) recovery(ctx context.Context, view *inventory.View, req *requ
 		if err != nil {
 			return answer{}, malformed(err.Error())
 		}
-		h.Volumes.ClaimDeleting(ctx, claim, req.UserInfo.Username)
+		if h.Volumes.ClaimDeleting(ctx, claim, req.UserInfo.Username) {
+			return answer{warnings: []string{fmt.Sprintf(
+				"the disk of claim %q may be destroyed, since Belay has not been able to set its volume to Retain; belay restore -n %s --dry-run lists the disks that are kept",
+				claim.Name, claim.Namespace)}}, nil
+		}
 	}
 	if h.Callers.ControlPlane(req.UserInfo.Username) {
 		return answer{}, nil

@@ -18,7 +18,7 @@ import (
 	"belay.dev/belay/internal/waiting"
 )
 
-// These leave time to answer before the API server gives up on a webhook. The second is for those that list objects live.
+// These leave time to answer before the API server gives up on a webhook. The second is for those that list objects live, or write.
 const (
 	lookupBudget = 2 * time.Second
 	slowBudget   = route.SlowTimeout - 2*time.Second

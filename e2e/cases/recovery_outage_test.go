@@ -13,6 +13,7 @@ import (
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
+	"belay.dev/belay/e2e/internal/proxy"
 	"belay.dev/belay/e2e/internal/service"
 	"belay.dev/belay/policy/v1alpha1"
 )
@@ -84,4 +85,50 @@ func TestRecoverVolumesAsShipped(t *testing.T) {
 	mustRun(e, "restore", "pv/"+swapped.Volume.Name, "--yes")
 	e.Restored(swapped, "swapped")
 	e.Expect(e.Volume(swapped)()).To(HaveField("Spec.PersistentVolumeReclaimPolicy", corev1.PersistentVolumeReclaimRetain))
+}
+
+func TestANewClaimsDeleteIsNeverPromisedADiskThatIsNotYetKept(t *testing.T) {
+	e := harness.Proxied(t)
+	e.Apply(e.Recovery(time.Hour))
+	ns := e.Namespace().Name
+	deleteClaim := func(d *harness.Disk) (string, error) {
+		return e.Kubectl("", "delete", "pvc", d.Claim.Name, "-n", ns, "--wait=false")
+	}
+	warned := And(ContainSubstring("may be destroyed"), Not(ContainSubstring("will be kept")))
+
+	t.Log("the write fails")
+	mend := e.Proxy.Inject(proxy.Fault{Path: "/persistentvolumes/", Method: http.MethodPatch, Status: http.StatusForbidden})
+	lost := e.NewDisk(cluster.HostPathClaim(ns, "lost"))
+	e.Expect(deleteClaim(lost)).To(warned)
+	e.Destroyed(lost)
+	mend()
+
+	t.Log("the write outlasts the review, and the leader never hears of the volume")
+	thaw := e.Proxy.Inject(proxy.Fault{Path: "/persistentvolumes$", Freeze: true})
+	release := e.Proxy.Inject(proxy.Fault{Path: "/persistentvolumes/", Method: http.MethodPatch, Hang: true})
+	late := e.NewDisk(harness.Finalized(cluster.HostPathClaim(ns, "late"), slowFinalizer))
+	e.Expect(deleteClaim(late)).To(warned)
+	release()
+	e.Retained(late)
+	thaw()
+	e.RemoveFinalizer(late.Claim, slowFinalizer)
+	e.Kept(late)
+}
+
+func TestWhoDeletedANamespaceIsNotedThoughRequestsFailAtFirst(t *testing.T) {
+	e := harness.Proxied(t)
+	e.Apply(e.Recovery(time.Hour))
+	ns := e.Namespace()
+	d := retainedDisk(e, ns.Name, "data")
+	for _, method := range []string{http.MethodPatch, http.MethodGet} {
+		var requests atomic.Int32
+		first := func(*http.Request) bool { return requests.Add(1) == 1 }
+		e.Proxy.Inject(proxy.Fault{Path: "/events/deletion-" + string(ns.UID), Method: method, When: first, Status: http.StatusBadGateway})
+	}
+	deleter, account := e.Account("default", "", cluster.Rule("", "namespaces", "delete"))
+
+	e.Must(deleter.Client.Delete(e.Ctx, ns))
+
+	e.Kept(d)
+	e.Eventually(e.Volume(d)).Should(HaveField("Annotations", HaveKeyWithValue(v1alpha1.AnnotationRecoveryDeletion, ContainSubstring(account.Name))))
 }

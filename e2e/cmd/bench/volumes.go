@@ -29,6 +29,10 @@ func (b *bench) volumes(ctx context.Context, r *report) error {
 	err := inOrder(ctx,
 		func(ctx context.Context) error { return b.applyShipped(ctx, "recover-volumes") }, restarts(&none, "no-volumes"),
 		func(ctx context.Context) error { return inParallel(ctx, count, b.createBoundVolume) }, b.awaitVolumes(count, 0),
+		// The policy counts a volume as bound before it has been set to Retain, and is not ready in between.
+		func(ctx context.Context) error {
+			return b.AwaitReady(ctx, &v1alpha1.RecoveryPolicy{ObjectMeta: metav1.ObjectMeta{Name: "volumes"}})
+		},
 		b.deleteClaims, b.awaitVolumes(0, count), restarts(&kept, "kept-volumes"),
 		b.quiet, b.requestsInAMinute(&with), b.off, b.requestsInAMinute(&without),
 	)

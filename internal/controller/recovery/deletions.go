@@ -1,13 +1,13 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/client-go/util/workqueue"
@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// retainBudget bounds the one case in which a delete waits for Belay.
-	retainBudget = time.Second
 	// Another webhook may refuse a delete that Belay has admitted. One that hasn't shown after confirmFor is dropped.
 	confirmEvery, confirmFor = 100 * time.Millisecond, 15 * time.Second
-	maxDeletions             = 10_000
+	// A note that can't be written is tried again, also until confirmFor.
+	retryNoteAfter = 500 * time.Millisecond
+	maxDeletions   = 10_000
 )
 
 // deletion is a delete of a claim or a namespace that was admitted, and has yet to be written down.
@@ -64,38 +64,59 @@ func (ds *deletions) take(uid types.UID) *deletion {
 }
 
 // putBack tries a delete again later, unless a newer one has come.
-func (ds *deletions) putBack(d *deletion) {
+func (ds *deletions) putBack(d *deletion, after time.Duration) {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
 	if ds.byUID[d.object.UID] == nil {
 		ds.byUID[d.object.UID] = d
-		ds.queue.AddAfter(d.object.UID, confirmEvery)
+		ds.queue.AddAfter(d.object.UID, after)
 	}
 }
 
 // ClaimDeleting notes, in the background, who deletes a claim. It makes no request for a volume whose record is current.
 // If the claim was bound or changed a moment ago and the leader hasn't caught up, it writes the record first.
-func (c *Controller) ClaimDeleting(ctx context.Context, pvc *corev1.PersistentVolumeClaim, user string) {
+// It says whether the disk is at risk, because that write failed or had not ended when the context did.
+func (c *Controller) ClaimDeleting(ctx context.Context, pvc *corev1.PersistentVolumeClaim, user string) (atRisk bool) {
 	w, name := c.watches.Load(), pvc.Spec.VolumeName
 	if w == nil || name == "" {
-		return
+		return false
 	}
 	v, namespace := w.volume(name), w.namespace(pvc.Namespace)
 	known := v != nil && v.Claim.UID == pvc.UID && namespace != nil
+	retained := known && v.Retained()
 	var d recovery.Decision
 	if known {
 		d = c.inv.Set().Recovery.Decide(v, recovery.NewClaim(pvc), namespace, c.clock.Now())
 	}
 	if !known || d.Action == recovery.Retain {
-		ctx, cancel := context.WithTimeout(ctx, retainBudget)
-		defer cancel()
-		if err := c.retainNow(ctx, name); err != nil {
-			logr.FromContextOrDiscard(ctx).Error(err, "The volume of a claim that is being deleted may not be kept", "volume", name)
-		}
-	} else if !v.Retained() {
-		return
+		written := c.awaitRetain(ctx, name)
+		atRisk = !written && !retained
+	} else if !retained {
+		return false
 	}
 	c.deletions.add(&deletion{object: object.NewObject(object.KindClaim, &pvc.ObjectMeta), volume: name, user: user, at: c.clock.Now()})
+	return atRisk
+}
+
+// awaitRetain says whether a volume was decided, and if need be written, before the context ended.
+// The write goes on after that, since on a slow API server it may still come before the volume's release.
+func (c *Controller) awaitRetain(ctx context.Context, name string) bool {
+	done := make(chan error, 1)
+	go func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+		defer cancel()
+		err := c.retainNow(ctx, name)
+		if err != nil {
+			logr.FromContextOrDiscard(ctx).Error(err, "The volume of a claim that is being deleted may not be kept", "volume", name)
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return err == nil
+	case <-ctx.Done():
+		return false
+	}
 }
 
 func (c *Controller) retainNow(ctx context.Context, name string) error {
@@ -123,13 +144,18 @@ func (c *Controller) noteDeletions(ctx context.Context) {
 			return
 		}
 		if d := c.deletions.take(uid); d != nil {
-			if err := c.noteDeletion(ctx, d); err != nil {
+			err := c.noteDeletion(ctx, d)
+			if err != nil && c.mayRetry(d) {
+				c.deletions.putBack(d, retryNoteAfter)
+			} else if err != nil {
 				logr.FromContextOrDiscard(ctx).Error(err, "Who deleted a claim is not recorded", "object", d.object.String(), "user", d.user)
 			}
 		}
 		c.deletions.queue.Done(uid)
 	}
 }
+
+func (c *Controller) mayRetry(d *deletion) bool { return c.clock.Since(d.at) < confirmFor }
 
 func (c *Controller) noteDeletion(ctx context.Context, d *deletion) error {
 	requesters := requester.New(c.inv.API(), c.inv.Namespace())
@@ -143,8 +169,8 @@ func (c *Controller) noteDeletion(ctx context.Context, d *deletion) error {
 	}
 	claim := w.claims.get(types.NamespacedName{Namespace: d.object.Namespace, Name: d.object.Name})
 	if claim != nil && claim.UID == d.object.UID && !claim.Terminating {
-		if c.clock.Since(d.at) < confirmFor {
-			c.deletions.putBack(d)
+		if c.mayRetry(d) {
+			c.deletions.putBack(d, confirmEvery)
 		}
 		return nil
 	}
@@ -154,20 +180,17 @@ func (c *Controller) noteDeletion(ctx context.Context, d *deletion) error {
 	case !c.Callers.ControlPlane(d.user):
 	case namespace.Terminating():
 		note.With = namespace.String()
-		// Without that name, the note has the namespace controller's.
-		if user, _ := requesters.Of(ctx, namespace); user != "" {
-			note.User = user
+		user, err := requesters.Of(ctx, namespace)
+		if err != nil && c.mayRetry(d) {
+			return err
 		}
+		// Without that name, the note has the namespace controller's.
+		note.User = cmp.Or(user, note.User)
 	case len(d.object.OwnerReferences) > 0:
 		owner := d.object.OwnerReferences[0]
 		note.With = object.Ref{Kind: object.ReferenceKind(owner), Name: owner.Name}.String()
 	}
-	err := c.writeNote(ctx, d.volume, note)
-	if apierrors.IsConflict(err) && c.clock.Since(d.at) < confirmFor {
-		c.deletions.putBack(d)
-		return nil
-	}
-	return err
+	return c.writeNote(ctx, d.volume, note)
 }
 
 func (c *Controller) writeNote(ctx context.Context, volume string, note *recovery.Deletion) error {
