@@ -60,6 +60,10 @@ func (h *handlers) recovery(ctx context.Context, view *inventory.View, req *requ
 	}
 	fates := h.Volumes.Fates(ctx, o)
 	named := o.Kind == object.KindClaim
+	if o.Kind == object.KindClaim && !req.DryRun && len(fates) > 0 {
+		// ClaimDeleting has seen to that, though the watch may not show it yet.
+		fates[0].Pending = false
+	}
 	if !named && len(fates) > 0 {
 		named = h.maySee(ctx, view, req, &object.Object{Ref: object.Ref{Kind: object.KindClaim, Namespace: o.Name}})
 	}
@@ -92,12 +96,14 @@ func retainedVolumeWarning(policies *recovery.Set, req *request) (answer, error)
 
 // diskWarnings says which disks are destroyed, and which are kept for how long. Unless named is set, it gives counts alone.
 func diskWarnings(fates []recovery.Fate, named bool) (warnings []string) {
-	var destroyed, protected []string
+	var destroyed, pending, protected []string
 	kept := map[time.Duration][]string{}
 	for _, fate := range fates {
 		switch {
 		case fate.Destroyed:
 			destroyed = append(destroyed, fate.Claim)
+		case fate.Pending:
+			pending = append(pending, fate.Claim)
 		case fate.Protected:
 			protected = append(protected, fate.Claim)
 		case fate.KeptFor > 0:
@@ -118,6 +124,9 @@ func diskWarnings(fates []recovery.Fate, named bool) (warnings []string) {
 	}
 	if len(destroyed) > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s will be destroyed, and no RecoveryPolicy keeps the data", disks(destroyed)))
+	}
+	if len(pending) > 0 {
+		warnings = append(warnings, fmt.Sprintf("%s may be destroyed, unless Belay can still set the reclaim policy to Retain; kubectl get rpol -o wide says what keeps it from that", disks(pending)))
 	}
 	if len(protected) > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s will be kept while protected; belay restore brings a claim back, and the label %s=true on its volume lets it expire",

@@ -18,10 +18,13 @@ import (
 	"belay.dev/belay/internal/waiting"
 )
 
-// These leave time to answer before the API server gives up on a webhook. The second is for those that list objects live, or write.
+// These leave time to answer before the API server gives up on a webhook. The second is for those that list objects live.
 const (
 	lookupBudget = 2 * time.Second
 	slowBudget   = route.SlowTimeout - 2*time.Second
+	// retainBudget is for setting a new claim's volume to Retain. Where Belay hangs, that
+	// webhook's timeout comes on top of protection's, and the two must fit into one request.
+	retainBudget = 4 * time.Second
 	// waitingBudget is for those that may hold a request.
 	waitingBudget = waiting.WebhookTimeout - 2*time.Second
 )

@@ -82,7 +82,7 @@ func New(inv *inventory.Inventory, log logr.Logger, opts Options) http.Handler {
 // budgets has the time of each handler that gets more than lookupBudget.
 var budgets = map[string]time.Duration{
 	route.Protect:        waitingBudget,
-	route.Recovery:       slowBudget,
+	route.Recovery:       retainBudget,
 	route.BeginUninstall: waitingBudget,
 	route.Uninstall:      waitingBudget,
 	route.UninstallAgain: slowBudget,

@@ -99,6 +99,7 @@ func TestANewClaimsDeleteIsNeverPromisedADiskThatIsNotYetKept(t *testing.T) {
 	t.Log("the write fails")
 	mend := e.Proxy.Inject(proxy.Fault{Path: "/persistentvolumes/", Method: http.MethodPatch, Status: http.StatusForbidden})
 	lost := e.NewDisk(cluster.HostPathClaim(ns, "lost"))
+	e.Eventually(func() (string, error) { return e.Kubectl("", "delete", "namespace", ns, "--dry-run=server") }).Should(warned)
 	e.Expect(deleteClaim(lost)).To(warned)
 	e.Destroyed(lost)
 	mend()

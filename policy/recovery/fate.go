@@ -17,6 +17,8 @@ type Fate struct {
 	Destroyed bool
 	// Protected says that the disk outlasts KeptFor, for as long as a ProtectionPolicy objects.
 	Protected bool
+	// Pending says that the disk is kept only if Belay sets its volume to Retain in time, which it has not been seen to do yet.
+	Pending bool
 }
 
 // FateOf tells what becomes of a bound volume's disk.

@@ -40,9 +40,8 @@ func (c *Controller) Fates(ctx context.Context, going ...*object.Object) (fates 
 			continue
 		}
 		fate := recovery.FateOf(v)
-		// The watch may not show yet that the volume has just been set to Retain.
 		if d := w.forecast(&c.inv.Set().Recovery, v, c.clock.Now()); fate.Destroyed && d.Action == recovery.Retain {
-			fate.Destroyed, fate.KeptFor = false, d.Terms.Longest().KeepFor.Duration
+			fate.Destroyed, fate.Pending, fate.KeptFor = false, true, d.Terms.Longest().KeepFor.Duration
 		}
 		fate.Protected = fate.KeptFor > 0 && c.staysProtected(ctx, v, w.claims.get(v.Claim.NamespacedName))
 		fates = append(fates, fate)

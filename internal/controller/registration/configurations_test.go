@@ -2,12 +2,16 @@ package registration
 
 import (
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/internal/policykind"
+	"belay.dev/belay/internal/waiting"
+	"belay.dev/belay/policy"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 func TestEveryKindOfPolicyHasAHandler(t *testing.T) {
@@ -48,4 +52,11 @@ func TestAConfiguredLabelGoesWithItsOptionAndOtherLabelsStay(t *testing.T) {
 	(&controller{}).describe(&configuration{}, stored, true)
 	g.Expect(stored.Labels).To(Equal(map[string]string{"chart": "belay"}))
 	g.Expect(stored.Annotations).To(BeEmpty())
+}
+
+func TestAClaimsDeleteOutlastsTheWebhooksOfAReplicaThatHangs(t *testing.T) {
+	const apiServersPatience = 34 * time.Second
+	set := policy.Compile(policy.Input{Recovery: []v1alpha1.RecoveryPolicy{{ObjectMeta: metav1.ObjectMeta{Name: "volumes"}}}})
+	_, validating := recoveryHandler{&controller{}}.entries(set)
+	NewWithT(t).Expect(waiting.WebhookTimeout + time.Duration(*validating[0].TimeoutSeconds)*time.Second).To(BeNumerically("<", apiServersPatience))
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -32,7 +31,7 @@ func (h recoveryHandler) entries(set *policy.Set) (mutating, validating []entry)
 	}
 	rules := rulesFor(set, []schema.GroupKind{object.KindClaim, object.KindNamespace, object.KindVolume}, nil, admissionv1.Delete)
 	e := h.entry("recovery", route.Recovery+"/"+h.Token, admissionv1.Ignore, rules, "!has(oldObject.metadata.deletionTimestamp)")
-	e.SideEffects, e.TimeoutSeconds = new(admissionv1.SideEffectClassNoneOnDryRun), new(int32(route.SlowTimeout/time.Second))
+	e.SideEffects = new(admissionv1.SideEffectClassNoneOnDryRun)
 	return []entry{h.retainEntry(set)}, []entry{e}
 }
 
