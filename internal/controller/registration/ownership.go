@@ -79,7 +79,8 @@ func stampable(view *inventory.View, p *ownership.Policy, d *draft) (wanted []sc
 		if view.Problem(kind) == nil || view.Set.Ownership.InForce(kind) {
 			wanted = append(wanted, kind)
 		}
-		if !view.Set.Ownership.InForce(kind) {
+		// Another policy's record of the kind won't do, since that policy may go before this one's record is in place.
+		if !slices.Contains(p.Status.StampedKinds, v1alpha1.Kind{Group: kind.Group, Kind: kind.Kind}) {
 			d.found.add(reasonSyncing, fmt.Sprintf("%s is not stamped yet", kind))
 		}
 	}
