@@ -30,7 +30,7 @@ func (p *Plane) run(ctx context.Context, program programs.Program, extra []strin
 	}
 	cmd := exec.Command(path, slices.Concat(flags, extra)...)
 	if !p.options.Measured {
-		cmd.Env = append(cmd.Environ(), "GOGC=300", "GOMAXPROCS=1")
+		cmd.Env = append(cmd.Environ(), "GOGC=300")
 	}
 	return process.StartCommand(p.path(program.Name+".log"), cmd)
 }

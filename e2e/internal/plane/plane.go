@@ -17,8 +17,8 @@ import (
 type Options struct {
 	// Dir receives logs, credentials and data. The default is a new folder from NewDir.
 	Dir string
-	// Measured leaves Go's runtime as a real control plane has it, for benchmarks. Otherwise each program
-	// collects garbage less often and keeps to one core, which saves CPU where many planes run at once.
+	// Measured leaves Go's garbage collection as a real control plane has it, for
+	// benchmarks. Otherwise the programs collect less often, which trades memory for CPU.
 	Measured bool
 
 	EtcdFlags              []string
