@@ -16,6 +16,7 @@ import (
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/helm"
 	"belay.dev/belay/e2e/internal/operators"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 var strandedObjects = Scenario{
@@ -75,7 +76,12 @@ func (s *stage) installOperator(namespace string, operator operators.Operator) (
 			return nil, err
 		}
 	}
-	as, err := s.Cluster.AsServiceAccount(s.ctx, client.ObjectKey{Namespace: namespace, Name: "operator"})
+	// Kubebuilder gives every operator this right. It singles this one out even if a busy machine keeps Belay from observing its write.
+	account, finalizers := client.ObjectKey{Namespace: namespace, Name: "operator"}, cluster.Database.Resource()+"/finalizers"
+	if _, _, err := s.Cluster.Bind(s.ctx, account, namespace, "finalizers", cluster.Rule(cluster.Database.Group, finalizers, "update")); err != nil {
+		return nil, err
+	}
+	as, err := s.Cluster.AsServiceAccount(s.ctx, account)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +94,11 @@ func (s *stage) wouldBeRefused(obj client.Object) func(context.Context) error {
 		if apierrors.IsForbidden(err) {
 			return nil
 		}
-		return cmp.Or(err, fmt.Errorf("the delete of %s would pass", obj.GetName()))
+		policy := &v1alpha1.ProtectionPolicy{}
+		if err := cmp.Or(err, s.Cluster.Client.Get(ctx, client.ObjectKey{Name: s.name("guardrails")}, policy)); err != nil {
+			return err
+		}
+		return fmt.Errorf("the delete of %s would pass, and the policy has found the operators %+v", obj.GetName(), policy.Status.Operators)
 	}
 }
 

@@ -126,6 +126,8 @@ type run struct {
 	compiled map[types.UID]*policykind.Policy
 	// mutating is the MutatingWebhookConfiguration as it should be, or nil if that is not known.
 	mutating *admissionv1.MutatingWebhookConfiguration
+	// counting says that the webhooks were worked out before every kind had been listed, so they may not observe custom kinds yet.
+	counting bool
 	// unregistered says why the API server doesn't call the webhooks, or is nil.
 	unregistered error
 	// next is the wait before the next run. With zero, only an event causes one.
@@ -155,6 +157,7 @@ func (c *controller) reconcile(ctx context.Context, _ struct{}) (time.Duration, 
 		}
 	}
 	c.track(stored)
+	r.counting = !c.inv.Operators.Counted()
 	c.rights.beginRun(c.refused.Swap(false))
 	c.catchUp.beginRun()
 	c.unbound.beginRun(r, c.clock.Now())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -18,6 +19,12 @@ func (h protectionHandler) status(_ context.Context, r *run, d *draft) error {
 		return nil
 	}
 	p := d.next.(*v1alpha1.ProtectionPolicy)
+	if p.Spec.Operators != nil && r.counting {
+		// A finalizer is added once. If that isn't observed, its operator may never be told from the other candidates.
+		d.found.add(reasonSyncing, "the objects that have finalizers are still being listed")
+		r.comeBack(time.Second)
+		return nil
+	}
 	counted := h.store.Protected(p.UID)
 	if counted.ObservedGeneration != p.Generation {
 		d.found.add(reasonSyncing, "the protected objects are still being counted")
