@@ -72,6 +72,12 @@ func (a *attempt) over(ctx context.Context) bool {
 		return true
 	}
 	a.verdict = a.tracker.governing(state).Judge(state.plan, a.Object, time.Now())
+	if a.Again && !a.verdict.Release {
+		// Another replica may just have let this request pass, on newer reads. To send it back would cost Helm a long pause.
+		if fresh, err := a.tracker.lookAfresh(ctx); err == nil {
+			a.verdict = a.tracker.governing(fresh).Judge(fresh.plan, a.Object, time.Now())
+		}
+	}
 	if a.verdict.Release {
 		return true
 	}

@@ -84,6 +84,19 @@ func (t *tracker) look(ctx context.Context) (state, error) {
 	if s := t.current(); time.Since(s.polled) < pollEvery {
 		return s, nil
 	}
+	return t.awaitRefresh(ctx)
+}
+
+// lookAfresh returns a state whose reads began after the call did.
+func (t *tracker) lookAfresh(ctx context.Context) (state, error) {
+	// This one may join reads that are already under way.
+	if _, err := t.awaitRefresh(ctx); err != nil {
+		return state{}, err
+	}
+	return t.awaitRefresh(ctx)
+}
+
+func (t *tracker) awaitRefresh(ctx context.Context) (state, error) {
 	select {
 	case result := <-t.looking.DoChan("", func() (any, error) { return nil, t.refresh() }):
 		return t.current(), result.Err
