@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"time"
-	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -66,10 +65,10 @@ func (s *store) find(mark object.Mark) *entry {
 // trim drops from an object what no decision reads.
 func trim(kind schema.GroupKind, m *metav1.ObjectMeta, keys object.Keys) *object.Object {
 	o := object.NewObject(kind, m)
-	o.Namespace = intern(o.Namespace)
+	o.Namespace = object.Intern(o.Namespace)
 	o.Labels, o.Annotations = only(o.Labels, keys.Label), only(o.Annotations, keys.Annotation)
 	for i, finalizer := range o.Finalizers {
-		o.Finalizers[i] = intern(finalizer)
+		o.Finalizers[i] = object.Intern(finalizer)
 	}
 	return o
 }
@@ -81,13 +80,11 @@ func only(all map[string]string, wanted func(string) bool) map[string]string {
 			if kept == nil {
 				kept = map[string]string{}
 			}
-			kept[intern(key)] = value
+			kept[object.Intern(key)] = value
 		}
 	}
 	return kept
 }
-
-func intern(text string) string { return unique.Make(text).Value() }
 
 // put stores an object. It first removes a predecessor whose deletion went unseen.
 func (inv *Inventory) put(s *store, o *object.Object) (changes []change) {

@@ -4,12 +4,14 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"belay.dev/belay/policy/object"
 )
 
 // Labels is a set of labels as "a=1,b=2", which takes a fraction of a map's memory. It implements [labels.Labels].
 type Labels string
 
-func labelsOf(m map[string]string) Labels { return intern(Labels(labels.Set(m).String())) }
+func labelsOf(m map[string]string) Labels { return object.Intern(Labels(labels.Set(m).String())) }
 
 // Lookup returns a label's value, and whether it is set.
 func (l Labels) Lookup(key string) (string, bool) {

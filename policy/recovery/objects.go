@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"strings"
 	"time"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -85,7 +84,7 @@ func NewVolume(pv *corev1.PersistentVolume, key Key) *Volume {
 	if ref := pv.Spec.ClaimRef; ref != nil {
 		v.Claim = ClaimRef{types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}, ref.UID}
 	}
-	v.Class, v.Reclaim, v.Phase, v.Claim.Namespace = intern(v.Class), intern(v.Reclaim), intern(v.Phase), intern(v.Claim.Namespace)
+	v.Class, v.Reclaim, v.Phase, v.Claim.Namespace = object.Intern(v.Class), object.Intern(v.Reclaim), object.Intern(v.Phase), object.Intern(v.Claim.Namespace)
 	r, err := ReadRecord(pv)
 	if r == nil {
 		v.Fault, v.ownKeep = err, keepRequestOf(pv, false)
@@ -108,14 +107,13 @@ func NewVolume(pv *corev1.PersistentVolume, key Key) *Volume {
 // shareText has a record use the memory of equal text in its volume, and in other records.
 func (r *Recorded) shareText(volumesClaim ClaimRef) {
 	if r.Claim == volumesClaim {
+		// The strings are equal, but were decoded separately.
 		r.Claim = volumesClaim
 	}
 	for i, term := range r.Policies {
-		r.Policies[i].Name, r.Policies[i].UID = intern(term.Name), intern(term.UID)
+		r.Policies[i].Name, r.Policies[i].UID = object.Intern(term.Name), object.Intern(term.UID)
 	}
 }
-
-func intern[Text ~string](text Text) Text { return unique.Make(text).Value() }
 
 // Retained says whether Belay has set the volume to Retain.
 func (v *Volume) Retained() bool {
