@@ -67,10 +67,11 @@ func TestAKindStaysCountedWhileATapComesAndGoes(t *testing.T) {
 	g.Expect(counted()).To(ConsistOf("a", "b", "c"))
 
 	stopTapping()
-	g.Eventually(func(g Gomega) {
+	// A number, since gomega would print the watches, and so read the census without its lock.
+	g.Eventually(func() int {
 		g.Expect(counted()).To(ConsistOf("a", "b", "c"))
-		g.Expect(own).To(HaveLen(2))
-	}).Should(Succeed())
+		return len(own)
+	}).Should(Equal(2))
 	g.Expect(tap.Add(finalized("late"))).To(Succeed())
 	g.Expect(own[1].Add(finalized("d"))).To(Succeed())
 	g.Expect(counted()).To(ConsistOf("a", "b", "c", "d"))
