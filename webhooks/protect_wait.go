@@ -18,7 +18,7 @@ func (h *handlers) waitOut(ctx context.Context, view *inventory.View, req *reque
 	if wait == nil || req.DryRun || req.Name == "" || !h.genuine(req) {
 		return refusals, 0
 	}
-	attempt := waiting.Request{User: req.UserInfo.Username, Since: wait.Since, Deadline: wait.Deadline, CallTimeout: req.timeout}
+	attempt := waiting.Request{User: req.UserInfo.Username, Since: wait.Since, Deadline: wait.Deadline, AnswerBy: req.answerBy}
 	outcome := h.Room.Wait(ctx, attempt, func(ctx context.Context) bool {
 		deletion.Now = time.Now()
 		now, err := view.WithContext(ctx).CheckDelete(deletion)

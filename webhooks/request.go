@@ -57,8 +57,8 @@ type request struct {
 	body []byte
 	// token is the secret in the path, if the webhook has one.
 	token string
-	// timeout is how long the API server waits for the answer, or zero if it didn't say.
-	timeout time.Duration
+	// answerBy is when the API server gives up on the answer, or zero if it didn't say.
+	answerBy time.Time
 }
 
 type reviewedObject struct {

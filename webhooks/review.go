@@ -25,6 +25,8 @@ const (
 	// retainBudget is for setting a new claim's volume to Retain. Where Belay hangs, that
 	// webhook's timeout comes on top of protection's, and the two must fit into one request.
 	retainBudget = 4 * time.Second
+	// againBudget is for the second look at a delete that Helm's uninstall may have to wait with.
+	againBudget = route.UninstallAgainTimeout - time.Second
 	// waitingBudget is for those that may hold a request.
 	waitingBudget = waiting.WebhookTimeout - 2*time.Second
 )
@@ -62,7 +64,9 @@ func (h *handlers) review(handle handler, budget time.Duration) http.Handler {
 			// Only a test's ResponseWriter has no deadlines.
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(budget + sendingTime))
 			req.token = mux.Vars(r)["token"]
-			req.timeout, _ = time.ParseDuration(r.URL.Query().Get("timeout"))
+			if timeout, err := time.ParseDuration(r.URL.Query().Get("timeout")); err == nil {
+				req.answerBy = time.Now().Add(timeout)
+			}
 			a, err := h.answer(ctx, handle, req)
 			if err == nil {
 				h.respond(w, req, a)

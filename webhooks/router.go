@@ -73,8 +73,8 @@ func New(inv *inventory.Inventory, log logr.Logger, opts Options) http.Handler {
 		route.SideEffects: h.sideEffects,
 
 		route.BeginUninstall: h.beginUninstall,
-		route.Uninstall:      h.uninstall(false),
-		route.UninstallAgain: h.uninstall(true),
+		route.Uninstall:      h.helmDelete,
+		route.UninstallAgain: h.helmDeleteAgain,
 		route.UninstallHook:  h.uninstallHook,
 	})
 }
@@ -85,7 +85,7 @@ var budgets = map[string]time.Duration{
 	route.Recovery:       retainBudget,
 	route.BeginUninstall: waitingBudget,
 	route.Uninstall:      waitingBudget,
-	route.UninstallAgain: slowBudget,
+	route.UninstallAgain: againBudget,
 	route.UninstallHook:  slowBudget,
 }
 

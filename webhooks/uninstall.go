@@ -1,7 +1,9 @@
 package webhooks
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"belay.dev/belay/internal/helm"
 	"belay.dev/belay/internal/inventory"
@@ -41,22 +43,42 @@ func (h *handlers) beginUninstall(ctx context.Context, view *inventory.View, req
 	return answer{patch: append(patch(next, want), restore...), warnings: beginning.Warnings}, nil
 }
 
-// uninstall makes Helm's delete of an object wait until the dependents that need it have gone.
-//
-// The API server calls it twice. The second call, with again, catches a request whose first replica ended while it waited.
-func (h *handlers) uninstall(again bool) handler {
-	return func(ctx context.Context, view *inventory.View, req *request) (answer, error) {
-		o := req.view(req.OldObject)
-		if o == nil {
-			return answer{}, malformed("the request has no oldObject")
-		}
-		// Belay may act as the user that the review names, so only the API server may send it.
-		if !h.genuine(req) || req.DryRun {
-			return answer{}, nil
-		}
-		a, err := h.Uninstalls.Delete(ctx, view, uninstall.Delete{Object: o, User: req.UserInfo, Propagation: req.propagation(), Again: again, CallTimeout: req.timeout})
-		return answerOf(a), err
+// helmDelete judges the delete of an object that Helm has installed. In an uninstall it first waits until the
+// dependents that need the object have gone. Then it asks protection, whose own webhook is not called for such a delete.
+func (h *handlers) helmDelete(ctx context.Context, view *inventory.View, req *request) (answer, error) {
+	turn, turnErr := h.awaitTurn(ctx, view, req, false)
+	if turn.Refusal != "" {
+		return answerOf(turn), nil
 	}
+	// The policies may have changed during a wait.
+	a, err := h.protect(ctx, h.inv.Forecast(ctx), req)
+	if err != nil && turn.Waited {
+		// The wait may have left protection too little time. The next attempt won't wait, and so has all of it.
+		return tryLater("the wait is over, and protection has yet to be checked", time.Second), nil
+	}
+	a.warnings = append(turn.Warnings, a.warnings...)
+	if a.refusal != nil {
+		return a, nil
+	}
+	return a, cmp.Or(err, turnErr)
+}
+
+// helmDeleteAgain follows helmDelete, and catches a request whose first replica ended while it waited.
+func (h *handlers) helmDeleteAgain(ctx context.Context, view *inventory.View, req *request) (answer, error) {
+	turn, err := h.awaitTurn(ctx, view, req, true)
+	return answerOf(turn), err
+}
+
+func (h *handlers) awaitTurn(ctx context.Context, view *inventory.View, req *request, again bool) (uninstall.Answer, error) {
+	o := req.view(req.OldObject)
+	if o == nil {
+		return uninstall.Answer{}, malformed("the request has no oldObject")
+	}
+	// Belay may act as the user that the review names, so only the API server may send it.
+	if !h.genuine(req) || req.DryRun {
+		return uninstall.Answer{}, nil
+	}
+	return h.Uninstalls.Delete(ctx, view, uninstall.Delete{Object: o, User: req.UserInfo, Propagation: req.propagation(), Again: again, AnswerBy: req.answerBy})
 }
 
 // uninstallHook refuses the pre-delete hooks of an uninstall that protection has refused.

@@ -43,6 +43,7 @@ func TestHelmUninstallsUnderFaults(t *testing.T) {
 	t.Run("a forged review", func(t *testing.T) { forgedReviewDeletesNothing(e.Within(t), e) })
 	t.Run("many dependents", func(t *testing.T) { manyDependentsCostFewRequests(e.Within(t), e.Proxy) })
 	t.Run("a killed replica", func(t *testing.T) { killedReplicaLosesNothing(e.Within(t), e.Service) })
+	t.Run("replicas that hang", func(t *testing.T) { hungReplicasBlockNoDelete(e.Within(t), e.Service) })
 }
 
 func quickReinstallIsAwaited(e *harness.Env) {
@@ -149,5 +150,21 @@ func killedReplicaLosesNothing(e *harness.Env, belay *service.Service) {
 	unprotected.uninstall()
 	expectGoneAlready(e, unprotected.Parts()...)
 	e.RemoveFinalizer(unprotected.resource, operators.Finalizer)
+	e.Must(belay.Start(e.Ctx))
+}
+
+// Each webhook fails open, but the API server fails a request whose webhooks take over 34 s in all.
+func hungReplicasBlockNoDelete(e *harness.Env, belay *service.Service) {
+	e.Apply(protectOperators(e))
+	r := installDatabase(e, programs.Helm)
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: r.Release.Namespace, Name: "operator"}}
+	e.Eventually(func() error { return tryDelete(e, account) }).Should(beProtected())
+	e.Expect(e.Client.Delete(e.Ctx, account)).To(beProtected())
+
+	belay.Pause()
+	e.Expect(e.Client.Delete(e.Ctx, account)).To(Succeed())
+	// They have lost their Lease by now, and would end by themselves.
+	e.Must(belay.Kill(e.Ctx))
+	e.RemoveFinalizer(r.resource, operators.Finalizer)
 	e.Must(belay.Start(e.Ctx))
 }

@@ -22,8 +22,8 @@ type Delete struct {
 	Propagation metav1.DeletionPropagation
 	// Again says that the request has just been through another call, which may have failed. It is not held a second time.
 	Again bool
-	// CallTimeout is how long the API server waits for the answer.
-	CallTimeout time.Duration
+	// AnswerBy is when the API server gives up on the answer.
+	AnswerBy time.Time
 }
 
 // Delete lets a delete pass at once, unless it is part of an uninstall that was refused or has to wait.
@@ -41,7 +41,7 @@ func (g *Gate) Delete(ctx context.Context, view *inventory.View, request Delete)
 	}
 	a := &attempt{Delete: request, tracker: g.track(record, n)}
 	outcome := g.Room.Wait(ctx, waiting.Request{
-		User: request.User.Username, Since: n.Since, Deadline: n.Deadline, Standing: request.Again, CallTimeout: request.CallTimeout,
+		User: request.User.Username, Since: n.Since, Deadline: n.Deadline, Standing: request.Again, AnswerBy: request.AnswerBy,
 	}, a.over)
 	if outcome.RetryAfter > 0 {
 		return Answer{Refusal: a.tracker.explainWait(a.verdict.Wait), RetryAfter: outcome.RetryAfter}, nil
@@ -49,7 +49,7 @@ func (g *Gate) Delete(ctx context.Context, view *inventory.View, request Delete)
 	if request.Again {
 		return Answer{}, nil
 	}
-	return Answer{Warnings: a.tracker.conclude(a.verdict, outcome.TimedOut || a.verdict.TimedOut)}, nil
+	return Answer{Warnings: a.tracker.conclude(a.verdict, outcome.TimedOut || a.verdict.TimedOut), Waited: a.waited}, nil
 }
 
 // attempt is one of Helm's requests, while it waits.
@@ -58,6 +58,8 @@ type attempt struct {
 	tracker *tracker
 	// verdict is what over has last found.
 	verdict teardown.Verdict
+	// waited says that over has found something to wait for.
+	waited bool
 }
 
 // over says whether the delete may pass. If not, it makes the deletes that are due.
@@ -85,6 +87,7 @@ func (a *attempt) over(ctx context.Context) bool {
 	if calledOff, err := a.calledOff(ctx); calledOff || err != nil {
 		return calledOff
 	}
+	a.waited = true
 	a.tracker.remember(a.verdict.Wait)
 	refusedAny := a.tracker.deleteAhead(ctx, a.verdict, a.User, a.Propagation)
 	// A delete that is refused leaves less to wait for, and a request without a seat is asked only once.

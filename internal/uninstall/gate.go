@@ -65,6 +65,8 @@ type Answer struct {
 	// RetryAfter makes the refusal one that the client tries again by itself.
 	RetryAfter time.Duration
 	Warnings   []string
+	// Waited says that a request that passes had to wait for dependents first.
+	Waited bool
 }
 
 // User is who makes a request, as the API server has authenticated them.

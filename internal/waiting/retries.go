@@ -10,11 +10,11 @@ const clockSlack = 2 * time.Second
 // No replica knows how often a client has tried, so each answer sends it to the next of these times. There are nine,
 // which leaves one of the ten retries for a 429 of the API server's own. Most waits are short, so the early times are close.
 func retryTimes(timeout time.Duration) []time.Duration {
-	times := []time.Duration{LongestHold / 4, LongestHold, 2 * LongestHold, 3 * LongestHold}
-	// The other five follow a hold each, and a growing share of the time for which no request can be held.
+	times := []time.Duration{LongestHold / 4, LongestHold, 2 * LongestHold, 3 * LongestHold, 4 * LongestHold, 5 * LongestHold}
+	// The other three follow a hold each, and a growing share of the time for which no request can be held.
 	unheld := max(timeout-8*LongestHold, 0)
-	for i, percent := range []time.Duration{5, 15, 30, 60} {
-		times = append(times, time.Duration(4+i)*LongestHold+unheld/100*percent)
+	for i, percent := range []time.Duration{25, 60} {
+		times = append(times, time.Duration(6+i)*LongestHold+unheld/100*percent)
 	}
 	return append(times, timeout)
 }

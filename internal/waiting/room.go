@@ -14,13 +14,14 @@ import (
 const (
 	// LongestHold leaves the webhooks that are called afterwards over ten of the API server's 34 s.
 	LongestHold = 20 * time.Second
-	// WebhookTimeout is the timeout for an entry whose handler may hold a request.
+	// WebhookTimeout is the timeout for an entry whose handler may hold a request. No request may be sent to two
+	// such entries: where a replica hangs, their timeouts would add up to a failure, though each fails open.
 	WebhookTimeout = LongestHold + answeringTime
 	// Glance is how long a request without a seat has to find out that it needn't wait.
 	Glance = 3 * time.Second
 
 	// answeringTime is what a hold leaves of the time that the API server gives a call.
-	answeringTime = 5 * time.Second
+	answeringTime = 3 * time.Second
 
 	pollEvery = 500 * time.Millisecond
 	// A person's requests share about 50 seats with everyone else's, at the API server's default priority level.
@@ -48,17 +49,18 @@ type Request struct {
 	Since, Deadline time.Time
 	// Standing asks for no seat, for a webhook that has no time to hold a request.
 	Standing bool
-	// CallTimeout is how long the API server waits for this call, or zero if it didn't say. That is less than WebhookTimeout
+	// AnswerBy is when the API server gives up on this call, or zero if it didn't say. That is sooner than WebhookTimeout
 	// late in a request: if the object has changed during a hold, the API server drops the 429 and calls again.
-	CallTimeout time.Duration
+	AnswerBy time.Time
 }
 
-// longestHold ends in time for the answer. Otherwise the client would get a 504, which it doesn't retry.
-func (req Request) longestHold() time.Duration {
-	if req.CallTimeout == 0 {
-		return LongestHold
+// holdUntil leaves time for the answer. Otherwise the client would get a 504, which it doesn't retry.
+func (req Request) holdUntil(arrived time.Time) time.Time {
+	until := earliest(arrived.Add(LongestHold), req.Deadline)
+	if req.AnswerBy.IsZero() {
+		return until
 	}
-	return min(LongestHold, req.CallTimeout-answeringTime)
+	return earliest(until, req.AnswerBy.Add(-answeringTime))
 }
 
 // Outcome says how an attempt ends.
@@ -79,7 +81,7 @@ func (r *Room) Wait(ctx context.Context, req Request, over func(context.Context)
 	}
 	if !req.Standing && r.sit(req.User) {
 		defer r.leave(req.User)
-		if r.hold(ctx, earliest(arrived.Add(req.longestHold()), req.Deadline), over) {
+		if r.hold(ctx, req.holdUntil(arrived), over) {
 			return Outcome{}
 		}
 	}

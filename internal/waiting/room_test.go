@@ -44,9 +44,9 @@ func TestAClientReachesAnyTimeoutWithARetryToSpare(t *testing.T) {
 	})
 }
 
-func TestAWaitOfUpTo80SecondsEndsWithinTwoOfItsCause(t *testing.T) {
+func TestAWaitOfUpToTwoMinutesEndsWithinTwoOfItsCause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for lasts := time.Duration(0); lasts <= 80*time.Second; lasts += 700 * time.Millisecond {
+		for lasts := time.Duration(0); lasts <= 2*time.Minute; lasts += 700 * time.Millisecond {
 			room, req := NewRoom(nil), forTenMinutes("ada")
 			over := func(context.Context) bool { return time.Since(req.Since) >= lasts }
 			for outcome := room.Wait(t.Context(), req, over); outcome != (Outcome{}); outcome = room.Wait(t.Context(), req, over) {
@@ -60,9 +60,11 @@ func TestAWaitOfUpTo80SecondsEndsWithinTwoOfItsCause(t *testing.T) {
 func TestAHoldEndsBeforeTheAPIServerGivesUpOnTheCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := NewWithT(t)
-		for timeout, held := range map[time.Duration]time.Duration{0: LongestHold, WebhookTimeout: LongestHold, 13 * time.Second: 8 * time.Second, time.Second: 0} {
+		for timeout, held := range map[time.Duration]time.Duration{0: LongestHold, WebhookTimeout: LongestHold, 13 * time.Second: 10 * time.Second, time.Second: 0} {
 			req := forTenMinutes("ada")
-			req.CallTimeout = timeout
+			if timeout > 0 {
+				req.AnswerBy = time.Now().Add(timeout)
+			}
 			g.Expect(NewRoom(nil).Wait(t.Context(), req, never).RetryAfter).To(BeNumerically(">=", time.Second), "%s", timeout)
 			g.Expect(time.Since(req.Since)).To(Equal(held), "%s", timeout)
 		}

@@ -48,7 +48,7 @@ func unaskedIn(log []byte) map[ref]bool {
 			continue
 		}
 		for key, webhook := range event.Annotations {
-			if strings.HasPrefix(key, "failed-open.") && webhook == "protect.belay.dev" {
+			if strings.HasPrefix(key, "failed-open.") && (webhook == "protect.belay.dev" || webhook == "helm.protect.belay.dev") {
 				unasked[ref{kindOf[event.ObjectRef.Resource], event.ObjectRef.Namespace, event.ObjectRef.Name}] = true
 			}
 		}

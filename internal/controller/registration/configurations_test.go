@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"belay.dev/belay/internal/policykind"
+	"belay.dev/belay/internal/route"
 	"belay.dev/belay/internal/waiting"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/v1alpha1"
@@ -54,9 +55,10 @@ func TestAConfiguredLabelGoesWithItsOptionAndOtherLabelsStay(t *testing.T) {
 	g.Expect(stored.Annotations).To(BeEmpty())
 }
 
-func TestAClaimsDeleteOutlastsTheWebhooksOfAReplicaThatHangs(t *testing.T) {
+func TestTheDeleteOfAClaimThatHelmInstalledOutlastsTheWebhooksOfAReplicaThatHangs(t *testing.T) {
 	const apiServersPatience = 34 * time.Second
 	set := policy.Compile(policy.Input{Recovery: []v1alpha1.RecoveryPolicy{{ObjectMeta: metav1.ObjectMeta{Name: "volumes"}}}})
 	_, validating := recoveryHandler{&controller{}}.entries(set)
-	NewWithT(t).Expect(waiting.WebhookTimeout + time.Duration(*validating[0].TimeoutSeconds)*time.Second).To(BeNumerically("<", apiServersPatience))
+	slowestValidating := time.Duration(*validating[0].TimeoutSeconds) * time.Second
+	NewWithT(t).Expect(waiting.WebhookTimeout + route.UninstallAgainTimeout + slowestValidating).To(BeNumerically("<", apiServersPatience))
 }

@@ -67,7 +67,12 @@ func (h protectionHandler) pair(set *policy.Set, name string) entryPair {
 func (h protectionHandler) deleteEntries(set *policy.Set, all, closed []protection.Concern) entryPair {
 	p, swept := h.pair(set, "protect"), callerIn(h.Callers.Names()...)
 	p.open.Rules = rulesFor(set, concernedKinds(all), nil, admissionv1.Delete)
-	p.open.MatchConditions = matching(matchconditions.Protect(all, swept))
+	concerned := matchconditions.Protect(all, swept)
+	if seesHelmDeletes(set) {
+		// The entry for Helm's deletes asks protection itself.
+		concerned += fmt.Sprintf(" && !(%s)", h.helmDelete())
+	}
+	p.open.MatchConditions = matching(concerned)
 
 	// An operator's delete may be held until its last objects have gone.
 	if slices.ContainsFunc(set.Protection.Policies, func(p *protection.Policy) bool { return p.ProtectsOperators() && !p.Audit() }) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -20,22 +21,26 @@ import (
 
 // uninstallEntries makes the webhooks for Helm uninstalls. All fail open.
 //
-// Those for deletes change nothing. They are mutating since the API server calls such
-// webhooks one by one, and first: protection and every other rule judge a delete after its wait.
+// Those for deletes change nothing. They are mutating since the API server calls such webhooks one by one,
+// and first: every other rule judges a delete after its wait. The first also answers for protection, and is named for that.
 func (c *controller) uninstallEntries(set *policy.Set) (mutating, validating []entry) {
-	waits, refuses := len(set.Teardown.ForUninstalls()) > 0, uninstall.MayRefuse(set)
-	if waits || refuses || len(set.Audited().Teardown.ForUninstalls()) > 0 {
+	if seesHelmDeletes(set) || len(set.Audited().Teardown.ForUninstalls()) > 0 {
 		mutating = append(mutating, c.beginUninstallEntry(set))
 	}
-	if waits || refuses {
+	if seesHelmDeletes(set) {
 		mutating = append(mutating,
-			c.helmDeleteEntry(set, "uninstall", route.Uninstall, waiting.WebhookTimeout),
-			c.helmDeleteEntry(set, "again.uninstall", route.UninstallAgain, route.SlowTimeout))
+			c.helmDeleteEntry(set, "helm.protect", route.Uninstall, waiting.WebhookTimeout),
+			c.helmDeleteEntry(set, "again.uninstall", route.UninstallAgain, route.UninstallAgainTimeout))
 	}
-	if refuses {
+	if uninstall.MayRefuse(set) {
 		validating = append(validating, c.uninstallHookEntry(set))
 	}
 	return mutating, validating
+}
+
+// seesHelmDeletes says whether an uninstall may have to wait, or be refused.
+func seesHelmDeletes(set *policy.Set) bool {
+	return len(set.Teardown.ForUninstalls()) > 0 || uninstall.MayRefuse(set)
 }
 
 // beginUninstallEntry sees Helm store the status "uninstalling", and no other change to such a record.
@@ -49,11 +54,24 @@ func (c *controller) beginUninstallEntry(set *policy.Set) entry {
 // helmDeleteEntry sees a client delete, by name, an object of any kind that Helm has installed.
 func (c *controller) helmDeleteEntry(set *policy.Set, name, path string, timeout time.Duration) entry {
 	kinds := slices.DeleteFunc(slices.Collect(maps.Keys(set.Kinds())), func(kind schema.GroupKind) bool { return !set.Kinds()[kind].Deletable })
-	condition := fmt.Sprintf(`request.?name.orValue("") != "" && !has(oldObject.metadata.deletionTimestamp) && %q in oldObject.metadata.?annotations.orValue({}) && `+
-		`!(%q in request.userInfo.?groups.orValue([])) && !(%s)`, helm.AnnotationRelease, route.GroupAhead, callerIn(append(c.Callers.Names(), c.Username)...))
-	e := c.uninstallEntry(set, name, path, timeout, rulesFor(set, kinds, nil, admissionv1.Delete), condition)
+	e := c.uninstallEntry(set, name, path, timeout, rulesFor(set, kinds, nil, admissionv1.Delete), c.helmDelete())
 	e.ObjectSelector = &metav1.LabelSelector{MatchLabels: helm.ManagedByHelm}
 	return e
+}
+
+// helmDelete is the matchCondition of a helmDeleteEntry. It repeats the entry's selector, so that it is false for every other delete.
+func (c *controller) helmDelete() string {
+	var terms []string
+	for _, key := range slices.Sorted(maps.Keys(helm.ManagedByHelm)) {
+		terms = append(terms, fmt.Sprintf(`oldObject.metadata.?labels[?%q].orValue("") == %q`, key, helm.ManagedByHelm[key]))
+	}
+	return strings.Join(append(terms,
+		fmt.Sprintf(`%q in oldObject.metadata.?annotations.orValue({})`, helm.AnnotationRelease),
+		`request.?name.orValue("") != ""`,
+		`!has(oldObject.metadata.deletionTimestamp)`,
+		fmt.Sprintf(`!(%q in request.userInfo.?groups.orValue([]))`, route.GroupAhead),
+		fmt.Sprintf(`!(%s)`, callerIn(append(c.Callers.Names(), c.Username)...)),
+	), " && ")
 }
 
 // uninstallHookEntry sees Helm start a pre-delete hook.
