@@ -106,10 +106,11 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options, log logr.Logger) e
 	}
 	room := waiting.NewRoom(ctx.Done())
 	uninstalls := uninstall.NewGate(context.WithoutCancel(ctx), uninstall.Options{Inventory: inv, Room: room, Events: events, Config: cfg, Secret: token})
-	mux.Handle("/", webhooks.New(inv, log.WithName("webhooks"), webhooks.Options{
+	reviews := webhooks.New(inv, log.WithName("webhooks"), webhooks.Options{
 		Namespace: opts.Namespace, Username: user.Username, Token: token, Callers: opts.Callers, Events: events, Volumes: volumes,
 		Room: room, Uninstalls: uninstalls,
-	}))
+	})
+	mux.Handle("/", closingConnections(ctx.Done(), reviews))
 	if err := errors.Join(
 		mgr.Add(serving),
 		mgr.Add(follower),
