@@ -8,7 +8,7 @@ sandbox: ## Run a local control plane with Belay until Ctrl-C
 	@cd e2e && go build -o ../bin/e2e/sandbox ./cmd/sandbox
 	@exec bin/e2e/sandbox
 
-LONGEST_FIRST = ./cli ./internal/noharm ./internal/chaos ./upgrade ./manual
+LONGEST_FIRST = ./cli ./internal/chaos ./internal/noharm ./upgrade ./manual
 
 # The tests are bound by the CPU, and not by memory.
 test-e2e: export GOGC = 300
@@ -17,4 +17,4 @@ test-e2e: export GOGC = 300
 test-e2e: ## Run the end-to-end tests on local control planes (E2E_FLAGS='-run Name -v')
 	@go run -C e2e ./cmd/which etcd kube-apiserver kube-controller-manager kubectl helm >/dev/null
 	cd e2e && go test -count=1 -p 2 -timeout 60m ./cases ./install $(E2E_FLAGS)
-	cd e2e && go test -count=1 -p 3 -timeout 60m $(LONGEST_FIRST) $$(go list ./... | grep -vE '/(cases|install)$$') $(E2E_FLAGS)
+	cd e2e && go test -count=1 -p 4 -timeout 60m $(LONGEST_FIRST) $$(go list ./... | grep -vE '/(cases|install)$$') $(E2E_FLAGS)

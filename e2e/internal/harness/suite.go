@@ -21,7 +21,7 @@ import (
 var (
 	sharedTurns = make(chan struct{}, 14)
 	spareTurns  = make(chan struct{}, 3)
-	ownTurns    = make(chan struct{}, 2)
+	ownTurns    = make(chan struct{}, 3)
 )
 
 var suite struct {
@@ -144,7 +144,7 @@ func Proxied(t *testing.T) *Env {
 	return e
 }
 
-// Own starts a plane for this test alone, which costs about ten CPU-seconds. It
+// Own starts a plane for this test alone, which costs about three CPU-seconds. It
 // is for tests that need other flags or wreck the cluster, and skips the test on an external cluster.
 func Own(t *testing.T, options Options) *Env {
 	t.Helper()

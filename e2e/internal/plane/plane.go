@@ -7,7 +7,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"sync"
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/process"
@@ -52,9 +51,9 @@ func NewDir() (string, error) {
 	return filepath.Abs(dir)
 }
 
-// starting lets one plane start at a time. A start is bound by the CPU, so several
-// at once are no faster, and on a busy machine they all miss their deadline together.
-var starting sync.Mutex
+// starting lets a few planes start at a time. A start keeps about half a core
+// busy, and on a busy machine many at once would all miss their deadline together.
+var starting = make(chan struct{}, 3)
 
 // Start starts a control plane that serves the stock kinds. ctx bounds only the start.
 func Start(ctx context.Context, options Options) (_ *Plane, err error) {
@@ -64,8 +63,8 @@ func Start(ctx context.Context, options Options) (_ *Plane, err error) {
 			return nil, err
 		}
 	}
-	starting.Lock()
-	defer starting.Unlock()
+	starting <- struct{}{}
+	defer func() { <-starting }()
 	for _, step := range []func(context.Context) error{
 		p.writeCredentials,
 		p.startEtcd,
