@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
@@ -159,6 +161,22 @@ func TestAHelmUninstallGoesOnAtTheTimeoutOrOnRequest(t *testing.T) {
 			e.RemoveFinalizer(r.resource, operators.Finalizer)
 		})
 	}
+}
+
+func TestAnUninstallThatWasRolledBackIsNotReportedAsWaiting(t *testing.T) {
+	e := harness.Shared(t)
+	policy := applyReadyMadeTeardown(e, "teardown-helm")
+	r := installDatabase(e, programs.Helm)
+	record := recordOf(r.Release).(*corev1.Secret)
+	e.Change(record, func() { e.Must(helm.MarkUninstalling(record)) })
+	e.Expect(record.Annotations).To(HaveKey(v1alpha1.AnnotationUninstall))
+	_, err := r.Release.Run(e.Ctx, "rollback", "1")
+	e.Must(err)
+
+	e.Delete(r.resource)
+	e.Consistently(e.Events(policy, "Held")).WithTimeout(5 * time.Second).Should(BeEmpty())
+	close(r.done)
+	e.Gone(r.resource)
 }
 
 func TestAPolicysOwnHoldListOutlastsTheDependentsOfAHelmRelease(t *testing.T) {

@@ -278,6 +278,22 @@ func TestATenantsOperatorProtectsNothingOutsideItsNamespace(t *testing.T) {
 	close(s.done)
 }
 
+// Belay watches no Deployments for this policy alone, so it has a plane to itself.
+func TestAnOperatorThatACorrectionNamesIsProtectedAsSoonAsItIsBack(t *testing.T) {
+	e := harness.Proxied(t)
+	ns := e.Namespace().Name
+	workload, finalized := bundleWorkload(ns, "keeper"), harness.Finalized(harness.ConfigMap(ns, "ledger"), e.ID+".test/keep")
+	policy := protectOperators(e)
+	policy.Spec.Operators.Corrections = []v1alpha1.Correction{{Finalizer: finalized.Finalizers[0], Workload: &v1alpha1.WorkloadReference{Namespace: ns, Name: workload.Name}}}
+	e.Create(finalized)
+	e.Apply(policy)
+	e.Eventually(learnedBy(e, policy)).Should(HaveField("Unattributed", ContainElement(HaveField("Evidence", ContainSubstring("doesn't exist")))))
+
+	e.Create(workload)
+	e.Expect(tryDelete(e, workload)).To(beProtected())
+	e.RemoveFinalizer(finalized, finalized.Finalizers[0])
+}
+
 func TestWhatWasObservedOutlivesARestart(t *testing.T) {
 	e := harness.Exclusive(t)
 	entries := func() (string, error) {

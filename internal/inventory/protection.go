@@ -137,7 +137,7 @@ func (w liveWorld) Get(ref object.Ref) (*object.Object, error) {
 
 func (w liveWorld) Recall(ref object.Ref) (*object.Object, error) {
 	if !w.Watches(ref.Kind) {
-		return readLately(w.inv, ref, func() (*object.Object, error) { return w.Get(ref) })
+		return w.recallUnwatched(ref)
 	}
 	o, err := w.find(object.Mark{Ref: ref})
 	// An owner that the cache lacks may be new. A CRD that it lacks is that of a built-in kind.
@@ -145,6 +145,14 @@ func (w liveWorld) Recall(ref object.Ref) (*object.Object, error) {
 		return o, nil
 	}
 	return w.Get(ref)
+}
+
+// recallUnwatched doesn't go by a memory that an object was missing, which would leave it unprotected once it is back.
+func (w liveWorld) recallUnwatched(ref object.Ref) (*object.Object, error) {
+	if remembered, known := w.inv.unwatched.Get(ref); known && remembered.(*object.Object) == nil && ref.Kind != object.KindDefinition {
+		w.inv.unwatched.Delete(ref)
+	}
+	return readLately(w.inv, ref, func() (*object.Object, error) { return w.Get(ref) })
 }
 
 func (w liveWorld) InUse(definition *object.Object) (_ bool, err error) {

@@ -3,6 +3,7 @@ package uninstall
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -101,12 +102,12 @@ func (o *Observer) trackers() (trackers []*tracker) {
 func (o *Observer) observe(ctx context.Context) {
 	trackers := o.trackers()
 	// A look that is slow goes on by itself, and shows in a later round.
-	ctx, cancel := context.WithTimeout(ctx, observeEvery)
+	looking, cancel := context.WithTimeout(ctx, observeEvery)
 	defer cancel()
 	var looks errgroup.Group
 	for _, t := range trackers {
 		looks.Go(func() error {
-			_, err := t.look(ctx)
+			_, err := t.look(looking)
 			return err
 		})
 	}
@@ -128,9 +129,22 @@ func (o *Observer) observe(ctx context.Context) {
 	}
 	select {
 	case <-o.Elected:
+		maps.DeleteFunc(waits, func(t *tracker, _ teardown.Verdict) bool {
+			_, reported := o.waits[t]
+			return !reported && o.superseded(ctx, t.record)
+		})
 		o.report(trackers, waits)
 	default:
 	}
+}
+
+// superseded says that a release has a later record. A rollback leaves that of a failed uninstall at "uninstalling".
+func (o *Observer) superseded(ctx context.Context, record helm.Record) bool {
+	ctx, cancel := context.WithTimeout(ctx, observeEvery)
+	defer cancel()
+	history, _ := helm.ReadHistory(ctx, o.Gate.Inventory.API(), record.Namespace, record.Release)
+	latest, stored := history.Latest()
+	return stored && latest.UID != record.UID
 }
 
 func (o *Observer) report(trackers []*tracker, waits map[*tracker]teardown.Verdict) {

@@ -72,6 +72,7 @@ type evaluation struct {
 	lists       memo[object.Ref, []*object.Object]
 	selectables memo[object.Ref, []*object.Object]
 	objects     memo[object.Ref, *object.Object]
+	recalled    memo[object.Ref, *object.Object]
 	teardowns   memo[string, *graph.Deletion]
 	indexes     memo[indexKey, *index]
 	workloads   memo[*entry, []*object.Object]
@@ -102,7 +103,11 @@ func (w nearby) Get(ref object.Ref) (*object.Object, error) {
 	if ref.Namespace != "" && ref.Namespace == w.namespace {
 		return w.evaluation.get(ref)
 	}
-	return w.Recall(ref)
+	return w.evaluation.recall(ref)
+}
+
+func (e *evaluation) recall(ref object.Ref) (*object.Object, error) {
+	return e.recalled.get(ref, func() (*object.Object, error) { return e.world.Recall(ref) })
 }
 
 type memo[K comparable, V any] map[K]func() (V, error)

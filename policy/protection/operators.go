@@ -147,7 +147,7 @@ func (e *evaluation) finalized(p *Policy) ([]graph.Finalized, error) {
 		cohorts = slices.Clone(cohorts)
 		for i := range cohorts {
 			var failed error
-			cohorts[i], failed = p.operators.correct(cohorts[i], e.world.Recall)
+			cohorts[i], failed = p.operators.correct(cohorts[i], e.recall)
 			err = cmp.Or(failed, err)
 		}
 		return cohorts, err
@@ -181,7 +181,7 @@ func (e *evaluation) operatorsOf(p *Policy) ([]operator, error) {
 			}
 		}
 		return slices.DeleteFunc(all, func(op operator) bool {
-			selected, failed := e.selectsOperator(p, op.Object, e.world.Recall)
+			selected, failed := e.selectsOperator(p, op.Object, e.recall)
 			err = cmp.Or(err, failed)
 			return !selected
 		}), err
