@@ -12,6 +12,7 @@ import (
 
 	"belay.dev/belay/policy/matchconditions"
 	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -91,6 +92,21 @@ func TestComputedKeysAreGuardedOnlyWhereTheResultChanges(t *testing.T) {
 		s.Expect(s.guarded(o, edited(o, labelled("tier", "test"), annotated("note", "x")))).To(BeEmpty())
 		s.Expect(compileCondition(t, matchconditions.Guard(s.set.Ownership.Guarded())).matches(t, o, edited(o, without("tier"), labelled("stale", "")))).
 			To(BeFalse(), "the entry that fails closed must not see every label")
+	}
+}
+
+func TestAKindThatCannotBeReadTakesARightOnlyWhereItsChildrenCouldBe(t *testing.T) {
+	for spec, wantOfOwner := range map[string]string{"": "shop", "owner: {namespaceSelector: {}}, ": ""} {
+		s := newScene(t, spec+`keepWhile: "'a' in owner.metadata.labels && 'a' in namespaceObject.metadata.labels"`)
+		s.failing[secret] = true
+		rightsFor := func(o *object.Object) []ownership.GuardedChange {
+			return s.set.Ownership.GuardOthers(o, edited(o, labelled("a", "x")), s, worldIndex{s.world}, s.now)
+		}
+		secretsIn := func(namespace string) OmegaMatcher {
+			return ConsistOf(HaveField("Children", ConsistOf(object.Ref{Kind: secret, Namespace: namespace})))
+		}
+		s.Expect(rightsFor(s.objects[object.NamespaceRef("shop")])).To(secretsIn("shop"), spec)
+		s.Expect(rightsFor(s.a)).To(secretsIn(wantOfOwner), spec)
 	}
 }
 

@@ -55,7 +55,7 @@ func (s *Set) GuardOthers(old, updated *object.Object, c object.Cluster, index I
 			u.asNamespace()
 		}
 		if old.Kind == p.related.kind {
-			u.asInput(expr.Related, u.relatedChildren, p.keepIf, p.relatedMatch)
+			u.asInput(expr.Related, reach{list: u.relatedChildren}, p.keepIf, p.relatedMatch)
 		}
 		changes = append(changes, u.changes...)
 	}
@@ -77,13 +77,23 @@ type update struct {
 	changes      []GuardedChange
 }
 
+// reach is the children whose fate a change may decide.
+type reach struct {
+	list func() []*object.Object
+	// namespace is the one that they are all in, or empty if they may be anywhere.
+	namespace string
+}
+
 func (u *update) asOwner() {
-	p, children := u.policy, func() []*object.Object { return u.childrenOf(u.old) }
+	p, children := u.policy, reach{list: func() []*object.Object { return u.childrenOf(u.old) }}
+	if p.Spec.Owner.NamespaceSelector == nil {
+		children.namespace = u.old.Namespace
+	}
 	if what := cmp.Or(changedOrphaning(u.old, u.updated), forgedClock(u.old, u.updated)); what != "" {
-		affected := u.affected(children())
+		affected := u.affected(children)
 		if len(affected) == 0 && !u.old.Terminating() {
 			// It would lie in wait for the owner's first children.
-			affected = u.everywhere(func(schema.GroupKind) bool { return true })
+			affected = u.placesIn("", func(schema.GroupKind) bool { return true })
 		}
 		u.add(what, affected)
 	}
@@ -99,20 +109,20 @@ func (u *update) asOwner() {
 
 func (u *update) asNamespace() {
 	p := u.policy
-	u.selectedBy(p.ownerNamespaces, func() (children []*object.Object) {
+	u.selectedBy(p.ownerNamespaces, reach{list: func() (children []*object.Object) {
 		for _, o := range u.index.InNamespace(u.old.Name, p.OwnerKind) {
 			if p.owners.Matches(labels.Set(o.Labels)) {
 				children = append(children, u.childrenOf(o)...)
 			}
 		}
 		return children
-	})
-	inside := func() (children []*object.Object) {
+	}})
+	inside := reach{namespace: u.old.Name, list: func() (children []*object.Object) {
 		for _, kind := range p.ChildKinds {
 			children = append(children, u.index.InNamespace(u.old.Name, kind)...)
 		}
 		return slices.DeleteFunc(children, func(o *object.Object) bool { return !u.marked(o) })
-	}
+	}}
 	// What is in a terminating namespace goes, whatever its labels say.
 	if !u.old.Terminating() && u.selectedBy(p.childNamespaces, inside) {
 		u.asInput(expr.Namespace, inside, p.expressions()...)
@@ -120,30 +130,30 @@ func (u *update) asNamespace() {
 }
 
 // selectedBy says whether a selector matches the object before and after. It notes a change if only one of them does.
-func (u *update) selectedBy(selector labels.Selector, children func() []*object.Object) bool {
+func (u *update) selectedBy(selector labels.Selector, children reach) bool {
 	before, after := selector.Matches(labels.Set(u.old.Labels)), selector.Matches(labels.Set(u.updated.Labels))
 	if before != after {
 		requirements, _ := selector.Requirements()
 		u.add("label "+changedKey(u.old.Labels, u.updated.Labels, func(key string) bool {
 			return slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() == key })
-		}), u.affected(children()))
+		}), u.affected(children))
 	}
 	return before && after
 }
 
 // asInput notes a change to what the expressions read of the object, as that variable.
-func (u *update) asInput(variable string, children func() []*object.Object, expressions ...*expr.Expression) {
+func (u *update) asInput(variable string, children reach, expressions ...*expr.Expression) {
 	in := expr.InputsOf(variable, expressions...)
 	if what := changedInput(in, u.old, u.updated); what != "" {
-		u.add(what, u.affected(children()))
+		u.add(what, u.affected(children))
 		return
 	}
 	if what := changedAnything(u.old, u.updated); in.Computed && what != "" {
-		all := children()
+		all := children.list()
 		if slices.ContainsFunc(all[:min(len(all), maxEvaluated)], func(child *object.Object) bool {
 			return u.set.changesResult(u.policy, expressions, variable, u.old, u.updated, child, u.cluster)
 		}) {
-			u.add(what, u.affected(all))
+			u.add(what, u.affected(children))
 		}
 	}
 }
@@ -203,22 +213,28 @@ func (u *update) relatedChildren() (children []*object.Object) {
 	return slices.DeleteFunc(children, func(child *object.Object) bool { return !u.set.mayClaim(u.policy, child, u.cluster) })
 }
 
-// affected sums children up by kind and namespace. A kind that can't be read may have children anywhere.
-func (u *update) affected(children []*object.Object) []object.Ref {
+// affected sums children up by kind and namespace. A kind that can't be read may have children anywhere in reach.
+func (u *update) affected(children reach) []object.Ref {
 	places := map[object.Ref]bool{}
-	for _, child := range children {
+	for _, child := range children.list() {
 		places[object.Ref{Kind: child.Kind, Namespace: child.Namespace}] = true
 	}
-	unknown := u.everywhere(func(kind schema.GroupKind) bool {
+	unknown := u.placesIn(children.namespace, func(kind schema.GroupKind) bool {
 		err := u.index.Problem(kind)
 		return err != nil && !errors.Is(err, object.ErrNotServed)
 	})
 	return append(unknown, slices.SortedFunc(maps.Keys(places), func(a, b object.Ref) int { return cmp.Compare(a.String(), b.String()) })...)
 }
 
-func (u *update) everywhere(of func(schema.GroupKind) bool) (places []object.Ref) {
+// placesIn lists some of the policy's kinds of children in a namespace or, if that is empty, in the cluster.
+func (u *update) placesIn(namespace string, wanted func(schema.GroupKind) bool) (places []object.Ref) {
 	for _, kind := range u.policy.ChildKinds {
-		if _, served := u.set.kinds[kind]; served && of(kind) {
+		served, ok := u.set.kinds[kind]
+		switch {
+		case !ok || !wanted(kind):
+		case served.Namespaced:
+			places = append(places, object.Ref{Kind: kind, Namespace: namespace})
+		default:
 			places = append(places, object.Ref{Kind: kind})
 		}
 	}
