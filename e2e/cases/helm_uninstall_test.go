@@ -116,6 +116,7 @@ func manifestOf(kind, name, more string) string {
 }
 
 func TestOneHelmUninstallFinalizesTheResourceAndThenRemovesTheOperator(t *testing.T) {
+	t.Parallel()
 	// Helm 4.2's default wait can end before it has seen any object, and then fails on one that is still terminating.
 	wait := map[string]string{"Helm 3": "--wait", "Helm 4": "--wait=legacy"}
 	for version, program := range helms {
@@ -139,6 +140,7 @@ func TestOneHelmUninstallFinalizesTheResourceAndThenRemovesTheOperator(t *testin
 }
 
 func TestAHelmUninstallGoesOnAtTheTimeoutOrOnRequest(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		end  func(installed, *v1alpha1.TeardownPolicy)
 		says string

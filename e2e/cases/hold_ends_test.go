@@ -18,6 +18,7 @@ import (
 )
 
 func TestANamespaceGoesThoughItsUpdatesAreRefused(t *testing.T) {
+	t.Parallel()
 	for name, refuse := range map[string]func(*harness.Env, client.Object){
 		"by a rule":         func(e *harness.Env, ns client.Object) { e.Refuse("namespaces", ns) },
 		"by a dead webhook": func(e *harness.Env, ns client.Object) { e.BreakUpdates("namespaces", ns) },

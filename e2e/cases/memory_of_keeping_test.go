@@ -18,6 +18,7 @@ import (
 func seconds(n time.Duration) *metav1.Duration { return &metav1.Duration{Duration: n * time.Second} }
 
 func TestWhatKeepsAChildOutlastsChangesToItsPolicy(t *testing.T) {
+	t.Parallel()
 	for name, interrupt := range map[string]func(*harness.Env, *v1alpha1.OwnershipPolicy, client.Object){
 		"Audit and back": func(e *harness.Env, p *v1alpha1.OwnershipPolicy, bound client.Object) {
 			e.Edit(p, func() { p.Spec.Mode = v1alpha1.ModeAudit })

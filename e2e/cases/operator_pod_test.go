@@ -58,6 +58,7 @@ func (r podRelease) finishBackups() {
 }
 
 func TestAnOperatorsPodOutlivesItsResourceInAHelmUninstall(t *testing.T) {
+	t.Parallel()
 	for version, program := range helms {
 		t.Run(version, func(t *testing.T) {
 			e := harness.Shared(t)

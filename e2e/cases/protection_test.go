@@ -69,6 +69,7 @@ func applyReadyMadeProtection(e *harness.Env, name string) *v1alpha1.ProtectionP
 }
 
 func TestAnOperatorInKubeSystemStaysWhileAnIngressNeedsIt(t *testing.T) {
+	t.Parallel()
 	for version, program := range helms {
 		t.Run(version, func(t *testing.T) {
 			e := harness.Shared(t)
@@ -158,6 +159,7 @@ func TestAnOperatorsNamespaceIsRefusedAndThenHeldWhileItsResourcesLiveElsewhere(
 }
 
 func TestAnUpgradeThatDropsACRDLeavesItWhileItHasObjects(t *testing.T) {
+	t.Parallel()
 	for version, program := range helms {
 		t.Run(version, func(t *testing.T) {
 			e := harness.Shared(t)
