@@ -19,7 +19,7 @@ import (
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-var approvalInMessage = regexp.MustCompile(regexp.QuoteMeta(v1alpha1.AnnotationApprovePrune) + `=(\S+)`)
+var approvalInMessage = regexp.MustCompile(regexp.QuoteMeta(v1alpha1.AnnotationApprovePrune) + `=(\w+)`)
 
 // pausedToken waits until that many prunes are paused, and returns the token that approves them.
 func pausedToken(e *harness.Env, policy *v1alpha1.OwnershipPolicy, prunes int) string {

@@ -152,7 +152,8 @@ func (a *admin) pauseReplica(ctx context.Context, _ cluster.CustomKind, meanwhil
 	return nil
 }
 
-var approval = regexp.MustCompile(regexp.QuoteMeta(v1alpha1.AnnotationApprovePrune) + `=(\S+)`)
+// approval finds the cascade's token, which a semicolon follows if prunes are paused too.
+var approval = regexp.MustCompile(regexp.QuoteMeta(v1alpha1.AnnotationApprovePrune) + `=(\w+)`)
 
 // approve approves each paused cascade after a moment, until ctx ends.
 func (a *admin) approve(ctx context.Context) {
