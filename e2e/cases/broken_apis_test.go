@@ -36,7 +36,7 @@ func unconvertibleKind(e *harness.Env) (kind cluster.CustomKind, breakConversion
 
 // Both scenarios leave an API broken, so they have a plane of their own, and take turns on it.
 func TestABrokenAPIHarmsNothingElse(t *testing.T) {
-	e := harness.Own(t, harness.Options{Waiting: true})
+	e := harness.Own(t, harness.Options{})
 	t.Run("one unconvertible object", func(t *testing.T) { oneUnconvertibleObjectHarmsNothingElse(e.Within(t)) })
 	t.Run("an aggregated API that repeats held objects or answers 404", func(t *testing.T) { anAggregatedAPIHoldsNothing(e.Within(t)) })
 }

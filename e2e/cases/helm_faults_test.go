@@ -30,7 +30,7 @@ func TestHelmUninstallsUnderFaults(t *testing.T) {
 	// However slow the machine, a reinstall then falls into the burst of the uninstall before it.
 	timers := harness.ShortTimers()
 	timers.UninstallBurst = time.Minute
-	e := harness.Own(t, harness.Options{Waiting: true, Belay: service.Options{Replicas: 2, Proxy: true, Timers: &timers}})
+	e := harness.Own(t, harness.Options{Belay: service.Options{Replicas: 2, Proxy: true, Timers: &timers}})
 	file := decodeManifest(t, readyMadeText(t, "teardown-helm"))
 	role, policy := file[0].(*rbacv1.ClusterRole), file[1].(*v1alpha1.TeardownPolicy)
 	e.Must(e.Client.Create(e.Ctx, policy))

@@ -24,7 +24,7 @@ const readyMadeDir = "../../config/policies"
 // plane of their own. They share it, as they would share a cluster, with the timers that users get.
 // So many cascades at once are also where the race detector has most to find.
 func TestReadyMadePolicies(t *testing.T) {
-	e := harness.Own(t, harness.Options{Waiting: true, RealTimers: true, Belay: service.Options{Race: true}})
+	e := harness.Own(t, harness.Options{RealTimers: true, Belay: service.Options{Race: true}})
 	// A group under k8s.io takes this annotation.
 	decorators := harness.Annotated(decoratorKind.CRD(), "api-approved.kubernetes.io", "unapproved, a stand-in")
 	e.Must(e.Cluster.InstallCRDs(e.Ctx, decorators, podDefaultKind.CRD(), kyvernoPolicyKind.CRD(), helmReleaseKind.CRD(), memcachedKind.CRD(), certificateKind.CRD(), generatingPolicyKind.CRD()))

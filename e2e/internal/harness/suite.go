@@ -62,8 +62,6 @@ type Options struct {
 	Stopped bool
 	// RealTimers gives Belay the timers that users get, in place of short ones.
 	RealTimers bool
-	// Waiting says that the test mostly waits, for a minute or more. It takes no turn, so it isn't left until last.
-	Waiting bool
 }
 
 // Shared runs the test in parallel with others on one cluster. The test must
@@ -151,11 +149,7 @@ func Proxied(t *testing.T) *Env {
 func Own(t *testing.T, options Options) *Env {
 	t.Helper()
 	skipIfExternal(t, "a control plane of its own")
-	if options.Waiting {
-		t.Parallel()
-	} else {
-		takeTurn(t, ownTurns)
-	}
+	takeTurn(t, ownTurns)
 	s, err := startSite(options)
 	if err != nil {
 		t.Fatal(err)
