@@ -1,7 +1,6 @@
 package webhooks
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -46,27 +45,39 @@ func (h *handlers) beginUninstall(ctx context.Context, view *inventory.View, req
 // helmDelete judges the delete of an object that Helm has installed. In an uninstall it first waits until the
 // dependents that need the object have gone. Then it asks protection, whose own webhook is not called for such a delete.
 func (h *handlers) helmDelete(ctx context.Context, view *inventory.View, req *request) (answer, error) {
-	turn, turnErr := h.awaitTurn(ctx, view, req, false)
+	// A read that fails here is made again by helmDeleteAgain, which reports the error.
+	turn, _ := h.awaitTurn(ctx, view, req, false)
 	if turn.Refusal != "" {
 		return answerOf(turn), nil
 	}
-	// The policies may have changed during a wait.
-	a, err := h.protect(ctx, h.inv.Forecast(ctx), req)
+	if turn.Waited {
+		// The policies may have changed meanwhile.
+		view = h.inv.Forecast(ctx)
+	}
+	a, err := h.protect(ctx, view, req)
 	if err != nil && turn.Waited {
 		// The wait may have left protection too little time. The next attempt won't wait, and so has all of it.
 		return tryLater("the wait is over, and protection has yet to be checked", time.Second), nil
 	}
 	a.warnings = append(turn.Warnings, a.warnings...)
-	if a.refusal != nil {
-		return a, nil
-	}
-	return a, cmp.Or(err, turnErr)
+	return a, err
 }
 
 // helmDeleteAgain follows helmDelete, and catches a request whose first replica ended while it waited.
 func (h *handlers) helmDeleteAgain(ctx context.Context, view *inventory.View, req *request) (answer, error) {
 	turn, err := h.awaitTurn(ctx, view, req, true)
-	return answerOf(turn), err
+	if !turn.Waited {
+		return answerOf(turn), err
+	}
+	// That replica would have asked protection last. If it did, nothing may be recorded twice, so this asks as a dry run does.
+	question := *req
+	question.DryRun = true
+	a, err := h.protect(ctx, view, &question)
+	if a.refusal == nil {
+		return answer{}, err
+	}
+	// The next attempt gets helmDelete's answer, with its warnings and its event.
+	return tryLater(a.refusal.Message, time.Second), nil
 }
 
 func (h *handlers) awaitTurn(ctx context.Context, view *inventory.View, req *request, again bool) (uninstall.Answer, error) {

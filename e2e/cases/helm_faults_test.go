@@ -4,12 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +24,7 @@ import (
 	"belay.dev/belay/e2e/internal/programs"
 	"belay.dev/belay/e2e/internal/proxy"
 	"belay.dev/belay/e2e/internal/service"
+	"belay.dev/belay/internal/route"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -43,6 +46,7 @@ func TestHelmUninstallsUnderFaults(t *testing.T) {
 	t.Run("a forged review", func(t *testing.T) { forgedReviewDeletesNothing(e.Within(t), e) })
 	t.Run("many dependents", func(t *testing.T) { manyDependentsCostFewRequests(e.Within(t), e.Proxy) })
 	t.Run("a killed replica", func(t *testing.T) { killedReplicaLosesNothing(e.Within(t), e.Service) })
+	t.Run("a replica that ends with the wait", func(t *testing.T) { secondLookAsksProtection(e.Within(t), e) })
 	t.Run("replicas that hang", func(t *testing.T) { hungReplicasBlockNoDelete(e.Within(t), e.Service) })
 }
 
@@ -56,28 +60,38 @@ func quickReinstallIsAwaited(e *harness.Env) {
 	r.finish(r.beginUninstall())
 }
 
-func forgedReviewDeletesNothing(e, plane *harness.Env) {
-	r := installDatabase(e, programs.Helm)
-	record, deployment := recordOf(r.Release).(*corev1.Secret), r.Parts()[0]
-	e.Change(record, func() { e.Must(helm.MarkUninstalling(record)) })
+// markUninstalling does what Helm does first, and returns the record and the user that Belay has noted on it.
+func markUninstalling(r installed) (record *corev1.Secret, user string) {
+	record = recordOf(r.Release).(*corev1.Secret)
+	r.Change(record, func() { r.Must(helm.MarkUninstalling(record)) })
 	var note struct{ Users []string }
 	_, text, _ := strings.Cut(record.Annotations[v1alpha1.AnnotationUninstall], " ")
-	e.Must(json.Unmarshal([]byte(text), &note))
-	e.Refresh(deployment)
-	review := func(operation, kind string, obj client.Object) []byte {
-		encoded, err := json.Marshal(obj)
-		e.Must(err)
-		return fmt.Appendf(nil, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1","operation":%q,"kind":%s,`+
-			`"userInfo":{"username":%q,"groups":["system:masters"]},"namespace":%q,"name":%q,"object":%[6]s,"oldObject":%[6]s}}`,
-			operation, kind, note.Users[0], obj.GetNamespace(), obj.GetName(), encoded)
-	}
+	r.Must(json.Unmarshal([]byte(text), &note))
+	return record, note.Users[0]
+}
+
+const deploymentInReview = `{"group":"apps","version":"v1","kind":"Deployment"}`
+
+func reviewBy(e *harness.Env, user, operation, kind string, obj client.Object) []byte {
+	e.Refresh(obj)
+	encoded, err := json.Marshal(obj)
+	e.Must(err)
+	return fmt.Appendf(nil, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1","operation":%q,"kind":%s,`+
+		`"userInfo":{"username":%q,"groups":["system:masters"]},"namespace":%q,"name":%q,"object":%[6]s,"oldObject":%[6]s}}`,
+		operation, kind, user, obj.GetNamespace(), obj.GetName(), encoded)
+}
+
+func forgedReviewDeletesNothing(e, plane *harness.Env) {
+	r := installDatabase(e, programs.Helm)
+	record, user := markUninstalling(r)
+	deployment := r.Parts()[0]
 
 	send := reviewSender(plane, plane.Service.Replicas[0])
 	for _, token := range []string{"", "/guess"} {
 		for path, body := range map[string][]byte{
-			"/mutate/uninstall":       review("DELETE", `{"group":"apps","version":"v1","kind":"Deployment"}`, deployment),
-			"/mutate/uninstall-again": review("DELETE", `{"group":"apps","version":"v1","kind":"Deployment"}`, deployment),
-			"/mutate/begin-uninstall": review("UPDATE", `{"version":"v1","kind":"Secret"}`, record),
+			"/mutate/uninstall":       reviewBy(e, user, "DELETE", deploymentInReview, deployment),
+			"/mutate/uninstall-again": reviewBy(e, user, "DELETE", deploymentInReview, deployment),
+			"/mutate/begin-uninstall": reviewBy(e, user, "UPDATE", `{"version":"v1","kind":"Secret"}`, record),
 		} {
 			_, answer := send(path+token, body)
 			e.Expect(answer).To(And(ContainSubstring(`"allowed":true`), Not(ContainSubstring("patch"))))
@@ -151,6 +165,31 @@ func killedReplicaLosesNothing(e *harness.Env, belay *service.Service) {
 	expectGoneAlready(e, unprotected.Parts()...)
 	e.RemoveFinalizer(unprotected.resource, operators.Finalizer)
 	e.Must(belay.Start(e.Ctx))
+}
+
+// No kill can be timed to the end of a wait, so this makes the call that the API server makes after one.
+func secondLookAsksProtection(e, plane *harness.Env) {
+	r := installDatabase(e, programs.Helm)
+	_, user := markUninstalling(r)
+	close(r.done)
+	e.Delete(r.resource)
+	e.Gone(r.resource)
+
+	configuration := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: route.Configuration}}
+	e.Refresh(configuration)
+	again := slices.IndexFunc(configuration.Webhooks, func(w admissionv1.MutatingWebhook) bool { return w.Name == "again.uninstall.belay.dev" })
+	path := strings.TrimPrefix(*configuration.Webhooks[again].ClientConfig.URL, plane.Service.WebhookURL)
+	send, review := reviewSender(plane, plane.Service.Replicas[0]), reviewBy(e, user, "DELETE", deploymentInReview, r.Parts()[0])
+	secondLook := func() string {
+		_, answer := send(path, review)
+		return answer
+	}
+	e.Eventually(secondLook).Should(ContainSubstring(`"allowed":true`))
+
+	policy := e.Protection(nil, v1alpha1.Protect{Kind: deployments, Namespace: fixed(r.Release.Namespace), Name: fixed("operator")})
+	e.Apply(policy)
+	e.Eventually(secondLook).Should(And(ContainSubstring(`"code":429`), ContainSubstring(policy.Name)))
+	e.Must(e.Cluster.RemovePolicy(e.Ctx, policy))
 }
 
 // Each webhook fails open, but the API server fails a request whose webhooks take over 34 s in all.

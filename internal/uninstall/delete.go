@@ -47,7 +47,8 @@ func (g *Gate) Delete(ctx context.Context, view *inventory.View, request Delete)
 		return Answer{Refusal: a.tracker.explainWait(a.verdict.Wait), RetryAfter: outcome.RetryAfter}, nil
 	}
 	if request.Again {
-		return Answer{}, nil
+		// Only another replica may know of the wait. Most uninstalls are over in a moment, and have had none.
+		return Answer{Waited: time.Since(n.Since) > pollEvery}, nil
 	}
 	return Answer{Warnings: a.tracker.conclude(a.verdict, outcome.TimedOut || a.verdict.TimedOut), Waited: a.waited}, nil
 }

@@ -65,7 +65,7 @@ type Answer struct {
 	// RetryAfter makes the refusal one that the client tries again by itself.
 	RetryAfter time.Duration
 	Warnings   []string
-	// Waited says that a request that passes had to wait for dependents first.
+	// Waited says that a request that passes had to wait for dependents first or, with Delete.Again, that it may have.
 	Waited bool
 }
 
