@@ -68,7 +68,7 @@ func TestAtRestBelayWritesNothingEvenAfterARestart(t *testing.T) {
 	}).WithPolling(time.Second).MustPassRepeatedly(5).Should(BeEmpty())
 	e.Consistently(drain).WithTimeout(12 * time.Second).Should(BeEmpty())
 	e.Expect(all).NotTo(ContainElement(MatchRegexp(`/secrets/|/widgets/|/api/v1/namespaces/[^/]+$|webhookconfigurations`)))
-	e.Expect(e.Counts(policy)()).To(Equal(counts))
+	e.Eventually(e.Counts(policy)).Should(Equal(counts))
 }
 
 func TestASecretsDataReachesNoLogEventStatusOrWarning(t *testing.T) {

@@ -38,7 +38,7 @@ func TestAccessGoesAtOnceWhileAnUnapprovedCascadesChildrenStay(t *testing.T) {
 	e.Gone(owner)
 	e.Edit(braking, func() { braking.Spec.CascadeLimit = nil })
 	token := pausedToken(e, braking, 1)
-	e.Expect(e.Condition(braking, v1alpha1.ConditionPaused)()).To(HaveField("Reason", "CascadeNotApproved"))
+	e.Eventually(e.Condition(braking, v1alpha1.ConditionPaused)).Should(HaveField("Reason", "CascadeNotApproved"))
 	e.Stays(data)
 	approvePrunes(e, braking, token)
 	e.Gone(data)

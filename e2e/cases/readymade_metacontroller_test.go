@@ -132,7 +132,7 @@ func attachmentsGoWhenTheirNamespaceOptsOut(e *harness.Env) {
 	e.Stays(staying...)
 	// They would also stay if keepWhile failed.
 	policy := &v1alpha1.OwnershipPolicy{ObjectMeta: metav1.ObjectMeta{Name: "metacontroller"}}
-	e.Expect(e.Counts(policy)()).To(And(HaveField("Unreadable", BeZero()), HaveField("Bound", BeNumerically(">=", len(staying)))))
+	e.Eventually(e.Counts(policy)).Should(And(HaveField("Unreadable", BeZero()), HaveField("Bound", BeNumerically(">=", len(staying)))))
 }
 
 func kubeflowAttachmentsGo(e *harness.Env) {

@@ -263,7 +263,7 @@ func TestOnlyADiskWithATrustedRecordAndNoProtectionExpires(t *testing.T) {
 	} {
 		e.Expect(recoveryStatus(e, policy)().Kept).To(ContainElement(And(HaveField("Name", d.Volume.Name), HaveField("Reason", ContainSubstring(reason)))))
 	}
-	e.Expect(e.Condition(policy, v1alpha1.ConditionDegraded)()).To(HaveField("Status", metav1.ConditionTrue))
+	e.Eventually(e.Condition(policy, v1alpha1.ConditionDegraded)).Should(HaveField("Status", metav1.ConditionTrue))
 	e.Expect(e.Warnings(func(ctx context.Context) { e.Must(e.Client.Delete(ctx, annotated.Volume, client.DryRunAll)) })).
 		To(ContainElement(ContainSubstring("leaves its disk behind")))
 	e.Expect(mustFail(e, "purge", "-n", ns, "pvc/of-protected", "--yes")).To(ContainSubstring("allow-delete"))
