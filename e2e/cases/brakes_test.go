@@ -43,7 +43,7 @@ func replaceByForce(e *harness.Env, source client.Object) string {
 func pausedCascade(e *harness.Env, policy *v1alpha1.OwnershipPolicy, children int) (token string) {
 	e.T.Helper()
 	e.Eventually(e.Condition(policy, v1alpha1.ConditionPaused)).Should(And(HaveField("Reason", "CascadeLimit"), HaveField("Message", ContainSubstring("delete %d children", children))))
-	return approvalInMessage.FindStringSubmatch(meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionPaused).Message)[1]
+	return cluster.ApprovalIn(meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionPaused).Message)
 }
 
 func TestDeletingAnOwnerWarnsAndLeavesARecord(t *testing.T) {

@@ -3,7 +3,6 @@ package cases
 import (
 	"fmt"
 	"net/http"
-	"regexp"
 	"testing"
 	"time"
 
@@ -19,8 +18,6 @@ import (
 	"belay.dev/belay/policy/v1alpha1"
 )
 
-var approvalInMessage = regexp.MustCompile(regexp.QuoteMeta(v1alpha1.AnnotationApprovePrune) + `=(\w+)`)
-
 // pausedToken waits until that many prunes are paused, and returns the token that approves them.
 func pausedToken(e *harness.Env, policy *v1alpha1.OwnershipPolicy, prunes int) string {
 	e.T.Helper()
@@ -28,8 +25,8 @@ func pausedToken(e *harness.Env, policy *v1alpha1.OwnershipPolicy, prunes int) s
 	e.Eventually(func() (_ metav1.Condition, err error) {
 		paused, err = e.Condition(policy, v1alpha1.ConditionPaused)()
 		return paused, err
-	}).Should(And(HaveField("Status", metav1.ConditionTrue), HaveField("Message", And(MatchRegexp(`^%d prunes? `, prunes), MatchRegexp(approvalInMessage.String())))))
-	return approvalInMessage.FindStringSubmatch(paused.Message)[1]
+	}).Should(And(HaveField("Status", metav1.ConditionTrue), HaveField("Message", And(MatchRegexp(`^%d prunes? `, prunes), ContainSubstring(v1alpha1.AnnotationApprovePrune+"=")))))
+	return cluster.ApprovalIn(paused.Message)
 }
 
 func approvePrunes(e *harness.Env, policy *v1alpha1.OwnershipPolicy, token string) {

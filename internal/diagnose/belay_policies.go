@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"context"
-	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -17,8 +16,6 @@ import (
 	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
-
-var approvalToken = regexp.MustCompile(regexp.QuoteMeta(v1alpha1.AnnotationApprovePrune) + `=(\w+)`)
 
 // policies returns Belay's policies. It spares the cost of listing their objects.
 func (x *Examiner) policies(ctx context.Context) policy.Input {
@@ -44,11 +41,11 @@ func (x *Examiner) reported(ctx context.Context, names []string) (findings []*Fi
 		concerned := slices.Contains(names, p.Name) || mayBeFurtherDown
 		if paused != nil && paused.Reason == "CascadeLimit" && concerned {
 			f := confirmed(causeBelayPaused, "OwnershipPolicy %s reports: %s", p.Name, paused.Message)
-			if match := approvalToken.FindStringSubmatch(paused.Message); match != nil {
+			if token := ownership.TokenIn(paused.Message); token != "" {
 				f.fix(Fix{
 					Risk: RiskTradeoff, Summary: "If the deletion is meant, approve it. `belay plan` lists what goes.", Cost: "The children are deleted.",
 					Assumes:  "the deletion is meant",
-					Commands: x.Commands(change.Annotate{Target: x.policyTarget(&p), Key: v1alpha1.AnnotationApprovePrune, Value: match[1]}),
+					Commands: x.Commands(change.Annotate{Target: x.policyTarget(&p), Key: v1alpha1.AnnotationApprovePrune, Value: token}),
 				})
 			}
 			f.Confirmed = slices.Contains(names, p.Name)

@@ -148,6 +148,7 @@ func (w liveWorld) Recall(ref object.Ref) (*object.Object, error) {
 }
 
 // recallUnwatched doesn't go by a memory that an object was missing, which would leave it unprotected once it is back.
+// A missing CRD is that of a built-in kind, and is asked for too often to be read each time.
 func (w liveWorld) recallUnwatched(ref object.Ref) (*object.Object, error) {
 	if remembered, known := w.inv.unwatched.Get(ref); known && remembered.(*object.Object) == nil && ref.Kind != object.KindDefinition {
 		w.inv.unwatched.Delete(ref)

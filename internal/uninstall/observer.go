@@ -131,20 +131,11 @@ func (o *Observer) observe(ctx context.Context) {
 	case <-o.Elected:
 		maps.DeleteFunc(waits, func(t *tracker, _ teardown.Verdict) bool {
 			_, reported := o.waits[t]
-			return !reported && o.superseded(ctx, t.record)
+			return !reported && t.superseded(ctx)
 		})
 		o.report(trackers, waits)
 	default:
 	}
-}
-
-// superseded says that a release has a later record. A rollback leaves that of a failed uninstall at "uninstalling".
-func (o *Observer) superseded(ctx context.Context, record helm.Record) bool {
-	ctx, cancel := context.WithTimeout(ctx, observeEvery)
-	defer cancel()
-	history, _ := helm.ReadHistory(ctx, o.Gate.Inventory.API(), record.Namespace, record.Release)
-	latest, stored := history.Latest()
-	return stored && latest.UID != record.UID
 }
 
 func (o *Observer) report(trackers []*tracker, waits map[*tracker]teardown.Verdict) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -47,6 +48,9 @@ type tracker struct {
 	// awaited is the longest list of dependents that has been waited for, and told says that Helm has been given it.
 	awaited teardown.Wait
 	told    bool
+
+	// rolledBack is set once the release is known to have a later record.
+	rolledBack atomic.Bool
 }
 
 // state is what was last read of an uninstall.
@@ -182,6 +186,19 @@ func (g *Gate) read(ctx context.Context, record helm.Record, n note) (*helm.Rele
 
 func (g *Gate) namespace(ctx context.Context, name string) (*object.Object, error) {
 	return g.Inventory.API().Get(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), object.NamespaceRef(name))
+}
+
+// superseded says that the release has a later record. A rollback leaves that of a failed uninstall at "uninstalling".
+func (t *tracker) superseded(ctx context.Context) bool {
+	if t.rolledBack.Load() {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, observeEvery)
+	defer cancel()
+	history, _ := helm.ReadHistory(ctx, t.gate.Inventory.API(), t.record.Namespace, t.record.Release)
+	latest, stored := history.Latest()
+	t.rolledBack.Store(stored && latest.UID != t.record.UID)
+	return t.rolledBack.Load()
 }
 
 func (t *tracker) remember(wait teardown.Wait) {

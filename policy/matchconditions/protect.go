@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/protection"
 	"belay.dev/belay/policy/v1alpha1"
@@ -33,6 +35,12 @@ func Protect(concerns []protection.Concern, swept string) string {
 		tests = append(tests, allOf(append(terms, selectorTests(c.Labels, oldLabels)...)...))
 	}
 	return fmt.Sprintf("!%s && %s", terminating, anyOf(tests, "true"))
+}
+
+// DeletedHasLabels is true for the delete of an object that has all of the labels.
+func DeletedHasLabels(set labels.Set) string {
+	requirements, _ := labels.SelectorFromSet(set).Requirements()
+	return allOf(selectorTests(requirements, oldLabels)...)
 }
 
 // SetsAllowDelete is true for a create or an update that sets the allow-delete label.

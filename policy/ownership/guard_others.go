@@ -150,6 +150,7 @@ func (u *update) asInput(variable string, children reach, expressions ...*expr.E
 	}
 	if what := changedAnything(u.old, u.updated); in.Computed && what != "" {
 		all := children.list()
+		children.list = func() []*object.Object { return all }
 		if slices.ContainsFunc(all[:min(len(all), maxEvaluated)], func(child *object.Object) bool {
 			return u.set.changesResult(u.policy, expressions, variable, u.old, u.updated, child, u.cluster)
 		}) {

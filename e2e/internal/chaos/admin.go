@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -152,17 +151,14 @@ func (a *admin) pauseReplica(ctx context.Context, _ cluster.CustomKind, meanwhil
 	return nil
 }
 
-// approval finds the cascade's token, which a semicolon follows if prunes are paused too.
-var approval = regexp.MustCompile(regexp.QuoteMeta(v1alpha1.AnnotationApprovePrune) + `=(\w+)`)
-
 // approve approves each paused cascade after a moment, until ctx ends.
 func (a *admin) approve(ctx context.Context) {
 	for seeded.Pause(ctx, 2*time.Second) {
 		policy := ownershipOf(cluster.Gadget)
 		// If this fails, the next round tries again.
 		_ = a.cluster.Change(ctx, policy, func() {
-			if paused := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionPaused); paused != nil && paused.Reason == "CascadeLimit" && approval.MatchString(paused.Message) {
-				metav1.SetMetaDataAnnotation(&policy.ObjectMeta, v1alpha1.AnnotationApprovePrune, approval.FindStringSubmatch(paused.Message)[1])
+			if paused := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionPaused); paused != nil && paused.Reason == "CascadeLimit" {
+				metav1.SetMetaDataAnnotation(&policy.ObjectMeta, v1alpha1.AnnotationApprovePrune, cluster.ApprovalIn(paused.Message))
 			}
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"belay.dev/belay/internal/helm"
 	"belay.dev/belay/internal/route"
 	"belay.dev/belay/internal/waiting"
 	"belay.dev/belay/policy"
@@ -70,7 +71,7 @@ func (h protectionHandler) deleteEntries(set *policy.Set, all, closed []protecti
 	concerned := matchconditions.Protect(all, swept)
 	if seesHelmDeletes(set) {
 		// The entry for Helm's deletes asks protection itself.
-		concerned += fmt.Sprintf(" && !(%s)", h.helmDelete())
+		concerned += fmt.Sprintf(" && !(%s && %s)", matchconditions.DeletedHasLabels(helm.ManagedByHelm), h.helmDelete())
 	}
 	p.open.MatchConditions = matching(concerned)
 

@@ -59,19 +59,15 @@ func (c *controller) helmDeleteEntry(set *policy.Set, name, path string, timeout
 	return e
 }
 
-// helmDelete is the matchCondition of a helmDeleteEntry. It repeats the entry's selector, so that it is false for every other delete.
+// helmDelete is the matchCondition of a helmDeleteEntry, which also selects by Helm's label.
 func (c *controller) helmDelete() string {
-	var terms []string
-	for _, key := range slices.Sorted(maps.Keys(helm.ManagedByHelm)) {
-		terms = append(terms, fmt.Sprintf(`oldObject.metadata.?labels[?%q].orValue("") == %q`, key, helm.ManagedByHelm[key]))
-	}
-	return strings.Join(append(terms,
+	return strings.Join([]string{
 		fmt.Sprintf(`%q in oldObject.metadata.?annotations.orValue({})`, helm.AnnotationRelease),
 		`request.?name.orValue("") != ""`,
 		`!has(oldObject.metadata.deletionTimestamp)`,
 		fmt.Sprintf(`!(%q in request.userInfo.?groups.orValue([]))`, route.GroupAhead),
 		fmt.Sprintf(`!(%s)`, callerIn(append(c.Callers.Names(), c.Username)...)),
-	), " && ")
+	}, " && ")
 }
 
 // uninstallHookEntry sees Helm start a pre-delete hook.
