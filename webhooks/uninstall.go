@@ -1,6 +1,7 @@
 package webhooks
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -73,8 +74,9 @@ func (h *handlers) helmDeleteAgain(ctx context.Context, view *inventory.View, re
 	question := *req
 	question.DryRun = true
 	a, err := h.protect(ctx, view, &question)
-	if a.refusal == nil {
-		return answer{}, err
+	// This call has less time than helmDelete. To refuse for lack of it would refuse every attempt.
+	if a.refusal == nil || ctx.Err() != nil {
+		return answer{}, cmp.Or(err, ctx.Err())
 	}
 	// The next attempt gets helmDelete's answer, with its warnings and its event.
 	return tryLater(a.refusal.Message, time.Second), nil
