@@ -3125,58 +3125,113 @@ spec:
   - group: ""
     kind: Namespace
     selector:
-      matchLabels:
-        belay.dev/protect: "true"
+      matchExpressions:
+      - key: belay.dev/protect
+        operator: In
+        values:
+        - "true"
+        - "True"
+        - "TRUE"
   - group: ""
     kind: PersistentVolume
     selector:
-      matchLabels:
-        belay.dev/protect: "true"
+      matchExpressions:
+      - key: belay.dev/protect
+        operator: In
+        values:
+        - "true"
+        - "True"
+        - "TRUE"
   - group: ""
     kind: PersistentVolumeClaim
     selector:
-      matchLabels:
-        belay.dev/protect: "true"
+      matchExpressions:
+      - key: belay.dev/protect
+        operator: In
+        values:
+        - "true"
+        - "True"
+        - "TRUE"
   - group: ""
     kind: Secret
     selector:
-      matchLabels:
-        belay.dev/protect: "true"
+      matchExpressions:
+      - key: belay.dev/protect
+        operator: In
+        values:
+        - "true"
+        - "True"
+        - "TRUE"
   - group: ""
     kind: ConfigMap
     selector:
-      matchLabels:
-        belay.dev/protect: "true"
+      matchExpressions:
+      - key: belay.dev/protect
+        operator: In
+        values:
+        - "true"
+        - "True"
+        - "TRUE"
   - group: ""
     kind: Service
     selector:
-      matchLabels:
-        belay.dev/protect: "true"
+      matchExpressions:
+      - key: belay.dev/protect
+        operator: In
+        values:
+        - "true"
+        - "True"
+        - "TRUE"
   - group: apps
     kind: Deployment
     selector:
-      matchLabels:
-        belay.dev/protect: "true"
+      matchExpressions:
+      - key: belay.dev/protect
+        operator: In
+        values:
+        - "true"
+        - "True"
+        - "TRUE"
   - group: apps
     kind: StatefulSet
     selector:
-      matchLabels:
-        belay.dev/protect: "true"
+      matchExpressions:
+      - key: belay.dev/protect
+        operator: In
+        values:
+        - "true"
+        - "True"
+        - "TRUE"
   - group: apps
     kind: DaemonSet
     selector:
-      matchLabels:
-        belay.dev/protect: "true"
+      matchExpressions:
+      - key: belay.dev/protect
+        operator: In
+        values:
+        - "true"
+        - "True"
+        - "TRUE"
   - group: batch
     kind: CronJob
     selector:
-      matchLabels:
-        belay.dev/protect: "true"
+      matchExpressions:
+      - key: belay.dev/protect
+        operator: In
+        values:
+        - "true"
+        - "True"
+        - "TRUE"
   - group: apiextensions.k8s.io
     kind: CustomResourceDefinition
     selector:
-      matchLabels:
-        belay.dev/protect: "true"
+      matchExpressions:
+      - key: belay.dev/protect
+        operator: In
+        values:
+        - "true"
+        - "True"
+        - "TRUE"
 ---
 # Source: belay/templates/guardrails.yaml
 apiVersion: belay.dev/v1alpha1

@@ -67,19 +67,20 @@ metadata:
 spec:
   mode: Enforce
   objects:
-    - {group: "*", kind: "*", selector: {matchLabels: {belay.dev/protect: "true"}}}
+    # Templates often write a boolean as True.
+    - {group: "*", kind: "*", selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
     # Belay learns of another kind a moment after its first object is labelled. These it knows from the start.
-    - {group: "", kind: Namespace, selector: {matchLabels: {belay.dev/protect: "true"}}}
-    - {group: "", kind: PersistentVolume, selector: {matchLabels: {belay.dev/protect: "true"}}}
-    - {group: "", kind: PersistentVolumeClaim, selector: {matchLabels: {belay.dev/protect: "true"}}}
-    - {group: "", kind: Secret, selector: {matchLabels: {belay.dev/protect: "true"}}}
-    - {group: "", kind: ConfigMap, selector: {matchLabels: {belay.dev/protect: "true"}}}
-    - {group: "", kind: Service, selector: {matchLabels: {belay.dev/protect: "true"}}}
-    - {group: apps, kind: Deployment, selector: {matchLabels: {belay.dev/protect: "true"}}}
-    - {group: apps, kind: StatefulSet, selector: {matchLabels: {belay.dev/protect: "true"}}}
-    - {group: apps, kind: DaemonSet, selector: {matchLabels: {belay.dev/protect: "true"}}}
-    - {group: batch, kind: CronJob, selector: {matchLabels: {belay.dev/protect: "true"}}}
-    - {group: apiextensions.k8s.io, kind: CustomResourceDefinition, selector: {matchLabels: {belay.dev/protect: "true"}}}
+    - {group: "", kind: Namespace, selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
+    - {group: "", kind: PersistentVolume, selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
+    - {group: "", kind: PersistentVolumeClaim, selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
+    - {group: "", kind: Secret, selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
+    - {group: "", kind: ConfigMap, selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
+    - {group: "", kind: Service, selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
+    - {group: apps, kind: Deployment, selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
+    - {group: apps, kind: StatefulSet, selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
+    - {group: apps, kind: DaemonSet, selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
+    - {group: batch, kind: CronJob, selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
+    - {group: apiextensions.k8s.io, kind: CustomResourceDefinition, selector: {matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]}}
 ---
 # The API server applies this by itself, so a labelled object's own delete is refused while Belay is down too.
 # It refuses only while the ProtectionPolicy that its binding names exists, and is not in Audit mode.
@@ -93,7 +94,7 @@ spec:
   failurePolicy: Ignore
   matchConstraints:
     objectSelector:
-      matchLabels: {belay.dev/protect: "true"}
+      matchExpressions: [{key: belay.dev/protect, operator: In, values: ["true", "True", "TRUE"]}]
     resourceRules:
       - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*", "*/status", "*/finalize", "*/approval"], operations: [UPDATE, DELETE]}
     # Kubernetes copies labels onto the first three, and has to delete them as it sees fit.
@@ -109,13 +110,13 @@ spec:
       expression: params.spec.?mode.orValue("Enforce") == "Enforce" && !has(params.metadata.deletionTimestamp)
     - name: protected
       expression: >-
-        oldObject.metadata.?labels[?"belay.dev/protect"].orValue("") == "true" && !has(oldObject.metadata.deletionTimestamp)
+        oldObject.metadata.?labels[?"belay.dev/protect"].orValue("") in ["true", "True", "TRUE"] && !has(oldObject.metadata.deletionTimestamp)
   variables:
     - name: wasLifted
       expression: oldObject.metadata.?labels[?"belay.dev/allow-delete"].orValue("") == "true"
     - name: lifts
       expression: >-
-        object.metadata.?labels[?"belay.dev/protect"].orValue("") != "true" ||
+        !(object.metadata.?labels[?"belay.dev/protect"].orValue("") in ["true", "True", "TRUE"]) ||
         (!variables.wasLifted && object.metadata.?labels[?"belay.dev/allow-delete"].orValue("") == "true")
     - name: inTerminatingNamespace
       expression: namespaceObject != null && has(namespaceObject.metadata.deletionTimestamp)

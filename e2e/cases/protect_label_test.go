@@ -27,7 +27,9 @@ func TestTheProtectLabelWorksOnAnyKindAndWithBelayDown(t *testing.T) {
 	policy := readyMade[*v1alpha1.ProtectionPolicy](t, "protect-labelled")[0]
 	e.Ready(policy)
 	ns, doomed := e.Namespace(), e.Namespace()
-	owner, widget := cluster.Database.New(ns.Name, "owner"), protected(e, cluster.Widget.New(ns.Name, "kept"))
+	owner := cluster.Database.New(ns.Name, "owner")
+	// Python and Ansible write a boolean like this.
+	widget := harness.Labelled(cluster.Widget.New(ns.Name, "kept"), v1alpha1.LabelProtect, "True")
 	inside := protected(e, cluster.Widget.New(doomed.Name, "inside"))
 	copied := protected(e, &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "copied"}, AddressType: discoveryv1.AddressTypeIPv4})
 	e.Create(owner)
@@ -55,6 +57,9 @@ func TestTheProtectLabelWorksOnAnyKindAndWithBelayDown(t *testing.T) {
 	e.Expect(tryDelete(e, widget)).To(beProtected())
 	e.Expect(e.Client.DeleteAllOf(e.Ctx, cluster.Widget.New("", ""), client.InNamespace(ns.Name))).To(beProtected())
 	e.Expect(patcher.Client.Patch(e.Ctx, gadget, allowDelete)).To(beForbidden("right to delete"))
+	e.Expect(patcher.Client.Patch(e.Ctx, gadget, unprotect)).To(beForbidden("right to delete"))
+	e.Must(patcher.Client.Patch(e.Ctx, gadget, labelPatch(v1alpha1.LabelProtect, `"TRUE"`)))
+	e.Expect(tryDelete(e, gadget)).To(beProtected())
 	e.Expect(patcher.Client.Patch(e.Ctx, gadget, unprotect)).To(beForbidden("right to delete"))
 	e.Must(patcher.Client.Patch(e.Ctx, gadget, labelPatch("team", `"a"`)))
 	e.Delete(copied)

@@ -62,7 +62,9 @@ func applyReadyMadeProtection(e *harness.Env, name string) *v1alpha1.ProtectionP
 	policy := readyMade[*v1alpha1.ProtectionPolicy](e.T, name)[0]
 	policy.Name = e.Name(policy.Name)
 	for i, protect := range policy.Spec.Objects {
-		policy.Spec.Objects[i].Selector = &metav1.LabelSelector{MatchLabels: e.Labels(cmp.Or(protect.Selector, e.Selector()).MatchLabels)}
+		selector := cmp.Or(protect.Selector, e.Selector())
+		selector.MatchLabels = e.Labels(selector.MatchLabels)
+		policy.Spec.Objects[i].Selector = selector
 	}
 	e.Apply(policy)
 	return policy

@@ -236,13 +236,13 @@ func (x *Examiner) mayCleanUp(ctx context.Context, o *kube.Object) []*kube.Objec
 
 // labelledProtected is for a user who may neither read the policies nor try the delete. It is nil unless o asks to be protected.
 func (x *Examiner) labelledProtected(ctx context.Context, o *kube.Object) *Finding {
-	const protect = "belay.dev/protect"
-	if o.Labels[protect] != "true" || protection.Lifted(&o.Object) {
+	value := o.Labels[v1alpha1.LabelProtect]
+	if !strings.EqualFold(value, "true") || protection.Lifted(&o.Object) {
 		return nil
 	}
 	if w := x.loadWorld(ctx); w == nil || w.Unsure == nil {
 		return nil
 	}
-	return guess(CauseProtected, "it has the label %s=true, which a ProtectionPolicy may enforce", protect).about(o).
+	return guess(CauseProtected, "it has the label %s=%s, which a ProtectionPolicy may enforce", v1alpha1.LabelProtect, value).about(o).
 		fix(Fix{Risk: RiskSafe, Summary: "Ask whoever set the label whether it may go."}, x.liftProtection(o))
 }

@@ -10,7 +10,7 @@ import (
 const (
 	// LabelAllowDelete, set to "true" on an object, lets it be deleted in spite of every ProtectionPolicy.
 	LabelAllowDelete = "belay.dev/allow-delete"
-	// LabelProtect, set to "true", is what the ready-made policy protect-labelled.yaml selects.
+	// LabelProtect, set to "true", "True" or "TRUE", is what the ready-made policy protect-labelled.yaml selects.
 	LabelProtect = "belay.dev/protect"
 )
 
