@@ -83,11 +83,20 @@ func protectData(r *reader, _ *hosting.Site) {
 func offboardATenant(r *reader, _ *hosting.Site) {
 	access := &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: "acme-staff"}}
 	r.follow("Set it up")
+	// Another tenant's cascade and a prune wait for approvals that nobody means to give.
+	other, ofOther, ofNobody := cluster.Tenant.New("", "other"), namespace("other-shop"), namespace("nobodys-shop")
+	r.run(`kubectl patch ownershippolicy tenant-namespaces --type=merge -p '{"spec": {"pruneLimit": 0, "pendingGrace": "1s"}}'`)
+	r.Create(other, harness.Marked(ofOther, r.Mark(other)), harness.Marked(ofNobody, "Tenant.example.com/nobody"))
+	r.Bound(other, ofOther)
+	r.Delete(other)
+	r.Eventually(func() string { return r.run("kubectl get ownershippolicy tenant-namespaces -o json") }).Should(And(ContainSubstring("cascade of"), ContainSubstring("prunes are")))
+
 	r.follow("Delete the tenant")
 	r.Gone(access)
 	r.Stays(namespace("acme-shop"))
 	r.follow("Approve the rest")
 	r.Gone(namespace("acme-shop"), cluster.Tenant.New("", "acme"))
+	r.Stays(ofOther, ofNobody)
 }
 
 func dispatchObjects(r *reader, _ *hosting.Site) {

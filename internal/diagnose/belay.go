@@ -91,7 +91,7 @@ func (x *Examiner) cascade(ctx context.Context, o *kube.Object, f *Finding) bool
 	}
 	var reported []*Finding
 	if len(c.Now) > 0 {
-		reported = x.reported(ctx, c.Policies)
+		reported = x.reported(ctx, c.Policies, object.Mark{Ref: owner.Ref, UID: owner.UID})
 		f.because(confirmed(causeBelayCascade, "Belay has yet to delete or trim %s", count(len(c.Now), "child", "children")).because(reported...))
 	}
 	if len(c.Awaited) == 0 {

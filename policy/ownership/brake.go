@@ -3,7 +3,6 @@ package ownership
 import (
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
@@ -108,16 +107,6 @@ func (p *Policy) token(members []string) string {
 
 func (p *Policy) approval(token string) string {
 	return fmt.Sprintf("kubectl annotate ownershippolicy %s --overwrite %s=%s", p.Name, v1alpha1.AnnotationApprovePrune, token)
-}
-
-var approvalToken = regexp.MustCompile(regexp.QuoteMeta(v1alpha1.AnnotationApprovePrune) + `=(\w+)`)
-
-// TokenIn returns the first token in the message of a Paused condition, or "" if it has none.
-func TokenIn(message string) string {
-	if match := approvalToken.FindStringSubmatch(message); match != nil {
-		return match[1]
-	}
-	return ""
 }
 
 // RecordPrunes adds prunes to the counts by minute, and drops the counts that are over an hour old.

@@ -2,10 +2,14 @@ package ownership
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/v1alpha1"
 )
 
 // CascadeBrake weighs the cascades of some owners, which delete so many children under the policy,
@@ -21,7 +25,7 @@ func CascadeBrake(p *Policy, owners []object.Mark, children, recent int) Brake {
 	}
 	const shown = 3
 	if slices.Sort(names); len(names) > shown {
-		names = append(names[:shown], fmt.Sprintf("%d more owners", len(names)-shown))
+		names = append(names[:shown], fmt.Sprintf("%d %s", len(names)-shown, moreOwners))
 	}
 	amount := fmt.Sprintf("%d children", children)
 	if children == 1 {
@@ -33,4 +37,24 @@ func CascadeBrake(p *Policy, owners []object.Mark, children, recent int) Brake {
 	token := p.token(uids)
 	return Brake{Token: token, Message: fmt.Sprintf("the cascade of %s is paused: it would delete %s, which passes cascadeLimit %d; to let it go: %s",
 		strings.Join(names, ", "), amount, *limit, p.approval(token))}
+}
+
+const moreOwners = "more owners"
+
+// OwnerToken approves the cascade of one owner, whichever others are paused with it or ahead of it.
+func (p *Policy) OwnerToken(owner types.UID) string { return p.token([]string{string(owner)}) }
+
+var pausedCascades = regexp.MustCompile(`^the cascade of (.+?) is paused: .*?` + regexp.QuoteMeta(v1alpha1.AnnotationApprovePrune) + `=(\w+)`)
+
+// BatchToken returns the token for the cascades in the message of a Paused condition, or "" if the owner's can't be among them.
+func BatchToken(message string, owner object.Ref) string {
+	match := pausedCascades.FindStringSubmatch(message)
+	if match == nil {
+		return ""
+	}
+	owners, token := match[1], match[2]
+	if !slices.Contains(strings.Split(owners, ", "), owner.String()) && !strings.HasSuffix(owners, moreOwners) {
+		return ""
+	}
+	return token
 }

@@ -207,6 +207,9 @@ func (l *limiter) weighUnder(p *ownership.Policy, approval string, batch []*wait
 	var owners []object.Mark
 	children := sets.New[types.UID]()
 	for _, w := range batch {
+		if approval == p.OwnerToken(w.owner.UID) {
+			w.tokens.add(p.Name, approval)
+		}
 		if len(w.children[p.Name]) == 0 || w.tokens.approvedBy(p.Name, approval) {
 			continue
 		}

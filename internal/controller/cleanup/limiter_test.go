@@ -82,3 +82,16 @@ func TestANewLeaderHonoursAnApprovalOfTheSameOwners(t *testing.T) {
 	g.Expect(successor.settle(first.settle(""))).To(BeEmpty())
 	g.Expect(successor.cascade("a", 5)).To(Equal(granted))
 }
+
+func TestAnOwnersTokenApprovesNoOtherCascade(t *testing.T) {
+	g, s := NewWithT(t), newLimitScene()
+	s.cascade("ahead", 4)
+	s.settle("")
+	s.now.Step(2 * limitWindow)
+	s.cascade("beside", 2)
+	s.cascade("meant", 2)
+	s.settle("")
+
+	s.settle(s.set.Ownership.Policy("p").OwnerToken(named("meant").UID))
+	g.Expect([]ownership.Permit{s.cascade("ahead", 4), s.cascade("beside", 2), s.cascade("meant", 2)}).To(Equal([]ownership.Permit{paused, paused, granted}))
+}
