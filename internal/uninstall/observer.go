@@ -129,10 +129,7 @@ func (o *Observer) observe(ctx context.Context) {
 	}
 	select {
 	case <-o.Elected:
-		maps.DeleteFunc(waits, func(t *tracker, _ teardown.Verdict) bool {
-			_, reported := o.waits[t]
-			return !reported && t.superseded(ctx)
-		})
+		maps.DeleteFunc(waits, func(t *tracker, _ teardown.Verdict) bool { return t.superseded(ctx) })
 		o.report(trackers, waits)
 	default:
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -28,6 +27,8 @@ const (
 	surveyEvery = 30 * time.Second
 	// blindSurveyEvery takes its place while something can't be read.
 	blindSurveyEvery = 2 * time.Second
+	// historyEvery is how often a wait that is reported is checked for a rollback.
+	historyEvery = 5 * time.Second
 )
 
 // tracker is one replica's memory of one uninstall. Losing it costs only reads. It is safe for concurrent use.
@@ -49,8 +50,9 @@ type tracker struct {
 	awaited teardown.Wait
 	told    bool
 
-	// rolledBack is set once the release is known to have a later record.
-	rolledBack atomic.Bool
+	// rolledBack says that the release had a later record when its history was last read. Only the Observer uses these.
+	rolledBack  bool
+	historyRead time.Time
 }
 
 // state is what was last read of an uninstall.
@@ -190,15 +192,15 @@ func (g *Gate) namespace(ctx context.Context, name string) (*object.Object, erro
 
 // superseded says that the release has a later record. A rollback leaves that of a failed uninstall at "uninstalling".
 func (t *tracker) superseded(ctx context.Context) bool {
-	if t.rolledBack.Load() {
-		return true
+	if t.rolledBack || time.Since(t.historyRead) < historyEvery {
+		return t.rolledBack
 	}
 	ctx, cancel := context.WithTimeout(ctx, observeEvery)
 	defer cancel()
 	history, _ := helm.ReadHistory(ctx, t.gate.Inventory.API(), t.record.Namespace, t.record.Release)
 	latest, stored := history.Latest()
-	t.rolledBack.Store(stored && latest.UID != t.record.UID)
-	return t.rolledBack.Load()
+	t.rolledBack, t.historyRead = stored && latest.UID != t.record.UID, time.Now()
+	return t.rolledBack
 }
 
 func (t *tracker) remember(wait teardown.Wait) {
