@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/e2e/internal/cluster"
@@ -179,6 +181,49 @@ func TestAnUninstallThatWasRolledBackIsNotReportedAsWaiting(t *testing.T) {
 	e.Consistently(e.Events(policy, "Held")).WithTimeout(5 * time.Second).Should(BeEmpty())
 	close(r.done)
 	e.Gone(r.resource)
+}
+
+func TestAWaitIsNoLongerReportedAfterARollback(t *testing.T) {
+	e := harness.Shared(t)
+	policy := applyReadyMadeTeardown(e, "teardown-helm")
+	r := installDatabase(e, programs.Helm)
+	held := func() []v1alpha1.HeldNamespace {
+		e.Refresh(policy)
+		return policy.Status.Held
+	}
+	markUninstalling(r)
+	e.Delete(r.resource)
+	e.Eventually(held).Should(HaveLen(1))
+
+	_, err := r.Release.Run(e.Ctx, "rollback", "1")
+	e.Must(err)
+	e.Eventually(held).Should(BeEmpty())
+	e.Expect(e.Live(r.resource)()).To(harness.BeTerminating())
+	close(r.done)
+	e.Gone(r.resource)
+}
+
+func TestHelmWaitsForTheOperatorThatACorrectionNames(t *testing.T) {
+	e := harness.Proxied(t)
+	release := newRelease(e, programs.Helm)
+	// Nothing about this workload says that it removes the finalizer.
+	workload, dependent := bundleWorkload(release.Namespace, "keeper"), cluster.Database.New(release.Namespace, "orders")
+	workload.TypeMeta = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}
+	manifest, err := json.Marshal(workload)
+	e.Must(err)
+	finalizer, protection, teardown := e.ID+".test/keep", protectOperators(e), e.Teardown()
+	protection.Spec.Operators.Corrections = []v1alpha1.Correction{{Finalizer: finalizer, Workload: &v1alpha1.WorkloadReference{Namespace: release.Namespace, Name: workload.Name}}}
+	teardown.Spec.Scope, teardown.Spec.HoldNeeded = v1alpha1.ScopeHelmRelease, true
+	e.Apply(protection, teardown)
+	e.Must(release.Install(e.Ctx, string(manifest), strings.Replace(finalizedManifest(cluster.Database, "orders", ""), slowFinalizer, finalizer, 1)))
+	e.Eventually(func() error { return tryDelete(e, workload) }).Should(beProtected())
+
+	command := release.Start(e.Ctx, "uninstall")
+	e.Eventually(e.Live(dependent)).Should(harness.BeTerminating())
+	e.Stays(workload)
+	e.RemoveFinalizer(dependent, finalizer)
+	e.Expect(command.Wait()).To(ContainSubstring("Database/orders"))
+	expectGoneAlready(e, workload)
 }
 
 func TestAPolicysOwnHoldListOutlastsTheDependentsOfAHelmRelease(t *testing.T) {

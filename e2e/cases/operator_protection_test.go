@@ -291,6 +291,17 @@ func TestAnOperatorThatACorrectionNamesIsProtectedAsSoonAsItIsBack(t *testing.T)
 
 	e.Create(workload)
 	e.Expect(tryDelete(e, workload)).To(beProtected())
+
+	t.Log("so are its rights, though Belay has looked at them while it was away")
+	account := client.ObjectKey{Namespace: ns, Name: workload.Spec.Template.Spec.ServiceAccountName}
+	_, binding, err := e.Cluster.Bind(e.Ctx, account, ns, "keeper", cluster.Rule("", "configmaps", "update"))
+	e.Must(err)
+	e.Eventually(func() error { return tryDelete(e, binding) }).Should(beProtected())
+	e.Must(e.Client.Patch(e.Ctx, workload, allowDelete))
+	e.Delete(workload)
+	e.Consistently(func() error { return tryDelete(e, binding) }).Should(Succeed())
+	e.Create(bundleWorkload(ns, "keeper"))
+	e.Expect(tryDelete(e, binding)).To(beProtected())
 	e.RemoveFinalizer(finalized, finalized.Finalizers[0])
 }
 

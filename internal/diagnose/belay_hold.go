@@ -73,7 +73,8 @@ func (x *Examiner) judgeHold(ctx context.Context, t teardown.Teardown, contents 
 		survey.Objects = append(survey.Objects, &inside.Object)
 	}
 	if t.MayHoldPods() && x.loadWorld(ctx) != nil {
-		return x.loadWorld(ctx).ForecastHold(t.Namespace, survey, x.Finder(ctx), x.cluster.Now())
+		w, now := x.loadWorld(ctx), x.cluster.Now()
+		return w.ForecastHold(t.Namespace, survey, w.Graph(ctx, x.Finder(ctx), now).Operators, now)
 	}
 	return t.Judge(survey, x.cluster.Now())
 }

@@ -21,7 +21,8 @@ func (v *View) ForecastGraph(now time.Time) *graph.Graph {
 }
 
 func (v *View) graphOn(world graph.World, now time.Time) *graph.Graph {
-	return &graph.Graph{World: world, Kinds: v.Set.Kinds(), Ownership: &v.Set.Ownership, Operators: v.Operators(), Now: now}
+	operators := v.Set.Protection.Correct(v.Operators(), world.Get)
+	return &graph.Graph{World: world, Kinds: v.Set.Kinds(), Ownership: &v.Set.Ownership, Operators: operators, Now: now}
 }
 
 // Explore forecasts, from memory, what an object's deletion takes of the watched kinds. That includes all that Belay would delete.

@@ -233,6 +233,15 @@ func (m *Moment) Finalized() ([]graph.Finalized, error) {
 	return nil, err
 }
 
+// Named returns the workload of a name. It is nil also if the workloads can't be read.
+func (m *Moment) Named(workload object.Ref) *object.Object {
+	records, _ := m.source.Workloads(m.ctx)
+	if i := slices.IndexFunc(records, func(r *Record) bool { return r.Ref == workload }); i >= 0 {
+		return records[i].Object
+	}
+	return nil
+}
+
 // Reconsider returns a cohort with its operator as it is now.
 func (m *Moment) Reconsider(cohort graph.Finalized) (graph.Finalized, error) {
 	return m.attribute(cohort)

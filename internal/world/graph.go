@@ -24,7 +24,7 @@ type Graph struct {
 func (w *World) Graph(ctx context.Context, finder *operator.Finder, now time.Time) *Graph {
 	g := &Graph{Graph: w.WithContext(ctx).Graph(now), world: w, ctx: ctx}
 	g.World = listed{g.World, g}
-	g.Operators = &operators{Finder: finder, graph: g, answers: map[finalizerSetter]operator.Answer{}}
+	g.Operators = w.Set.Protection.Correct(&operators{Finder: finder, graph: g, answers: map[finalizerSetter]operator.Answer{}}, g.World.Get)
 	return g
 }
 

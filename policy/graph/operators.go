@@ -28,6 +28,8 @@ const (
 	Observed Attribution = "Observed"
 	// SingledOut: rights, field manager and names agree on one workload.
 	SingledOut Attribution = "SingledOut"
+	// Corrected: a ProtectionPolicy names the workload.
+	Corrected Attribution = "Corrected"
 	// Candidates: any of the workloads may be the operator.
 	Candidates Attribution = "Candidates"
 	// Outside: a User has the rights, so the operator runs outside the cluster.
@@ -37,4 +39,4 @@ const (
 )
 
 // Certain says whether the attribution is good enough to refuse a delete. A hold only delays, so any will do for that.
-func (a Attribution) Certain() bool { return a == Observed || a == SingledOut }
+func (a Attribution) Certain() bool { return a == Observed || a == SingledOut || a == Corrected }

@@ -72,6 +72,7 @@ type evaluation struct {
 	lists       memo[object.Ref, []*object.Object]
 	selectables memo[object.Ref, []*object.Object]
 	objects     memo[object.Ref, *object.Object]
+	corrected   memo[object.Ref, *object.Object]
 	recalled    memo[object.Ref, *object.Object]
 	teardowns   memo[string, *graph.Deletion]
 	indexes     memo[indexKey, *index]

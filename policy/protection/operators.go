@@ -3,11 +3,9 @@ package protection
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,22 +28,14 @@ type Directory interface {
 	Reconsider(graph.Finalized) (graph.Finalized, error)
 	// Members lists the cohorts' objects. Unless they are confirmed live, they have no labels and no owners.
 	Members(cohorts []graph.Finalized, confirm bool) ([]*object.Object, error)
+	// Named returns the workload of a name, or nil if it knows of none.
+	Named(workload object.Ref) *object.Object
 	// Describe gives the state of the workload behind some cohorts.
 	Describe(workload *object.Object, cohorts []graph.Finalized) (graph.Workload, error)
 	// Indispensable is the part of a workload's support that no upgrade or change of roles would remove. Unless it is fresh it may be a minute old.
 	Indispensable(workload *object.Object, cohorts []graph.Finalized, going func(*object.Object) bool, fresh bool, now time.Time) ([]*object.Object, error)
 	// Controls says whether a user is the account of a custom kind's controller.
 	Controls(username string, kind schema.GroupKind) (bool, error)
-}
-
-// The attributions that come from a policy's corrections.
-const (
-	corrected graph.Attribution = "Corrected"
-	ignored   graph.Attribution = "Ignored"
-)
-
-func certain(f graph.Finalized) bool {
-	return f.Operator.Attribution.Certain() || f.Operator.Attribution == corrected
 }
 
 // operatorKinds are those of the workloads that a policy protects. A Pod is never one: it has to come and go.
@@ -55,13 +45,6 @@ var operatorKinds = []schema.GroupKind{object.KindDeployment, object.KindStatefu
 type operators struct {
 	selector, namespaces labels.Selector
 	corrections          []correction
-}
-
-type correction struct {
-	finalizers *regexp.Regexp
-	kinds      []schema.GroupKind
-	// workload is zero for a finalizer that is ignored.
-	workload object.Ref
 }
 
 func compileOperators(written *v1alpha1.Operators, at *field.Path, errs *field.ErrorList) *operators {
@@ -78,22 +61,6 @@ func compileOperators(written *v1alpha1.Operators, at *field.Path, errs *field.E
 	return compiled
 }
 
-func compileCorrection(written v1alpha1.Correction, at *field.Path, errs *field.ErrorList) correction {
-	c := correction{finalizers: spec.CompileGlobs([]string{written.Finalizer}, at.Child("finalizer"), errs)}
-	for i, kind := range written.Kinds {
-		c.kinds = append(c.kinds, spec.CompileKind(kind, at.Child("kinds").Index(i), errs))
-	}
-	if written.Ignore == (written.Workload != nil) {
-		*errs = append(*errs, field.Invalid(at, written.Finalizer, "set exactly one of workload and ignore"))
-	}
-	if w := written.Workload; w != nil {
-		spec.OneOf(w.Kind, at.Child("workload", "kind"), errs, object.KindDeployment.Kind, object.KindStatefulSet.Kind, object.KindDaemonSet.Kind)
-		kind := schema.GroupKind{Group: appsv1.GroupName, Kind: cmp.Or(w.Kind, object.KindDeployment.Kind)}
-		c.workload = object.Ref{Kind: kind, Namespace: w.Namespace, Name: w.Name}
-	}
-	return c
-}
-
 // ProtectsOperators says whether the policy is valid, and has spec.operators.
 func (p *Policy) ProtectsOperators() bool { return p.operators != nil && len(p.Errors) == 0 }
 
@@ -107,28 +74,6 @@ func (p *Policy) selecting() []*entry {
 		entries = append(entries, &entry{KindSelector: spec.KindSelector{Kind: kind, Selector: p.operators.selector}, namespaces: p.operators.namespaces})
 	}
 	return entries
-}
-
-// correct applies a policy's corrections to a cohort. Get reads the workload that one names.
-func (o *operators) correct(f graph.Finalized, get func(object.Ref) (*object.Object, error)) (graph.Finalized, error) {
-	i := slices.IndexFunc(o.corrections, func(c correction) bool {
-		return c.finalizers.MatchString(f.Finalizer) && (len(c.kinds) == 0 || slices.Contains(c.kinds, f.Kind))
-	})
-	if i < 0 {
-		return f, nil
-	}
-	named := o.corrections[i].workload
-	if named.Name == "" {
-		f.Operator, f.Evidence = graph.Operator{Attribution: ignored}, "the policy says to ignore it"
-		return f, nil
-	}
-	workload, err := get(named)
-	if workload == nil {
-		f.Operator, f.Evidence = graph.Operator{Attribution: graph.Gone}, "the policy names "+named.String()+", which doesn't exist"
-		return f, err
-	}
-	f.Operator, f.Evidence = graph.Operator{Attribution: corrected, Workloads: []*object.Object{workload}}, "the policy names it"
-	return f, nil
 }
 
 // operator is a workload that a policy protects, with the cohorts that it is certain to finalize.
@@ -147,7 +92,7 @@ func (e *evaluation) finalized(p *Policy) ([]graph.Finalized, error) {
 		cohorts = slices.Clone(cohorts)
 		for i := range cohorts {
 			var failed error
-			cohorts[i], failed = p.operators.correct(cohorts[i], e.recall)
+			cohorts[i], failed = p.operators.correct(cohorts[i], e.recallWorkload)
 			err = cmp.Or(failed, err)
 		}
 		return cohorts, err
@@ -168,7 +113,7 @@ func (e *evaluation) operatorsOf(p *Policy) ([]operator, error) {
 		var all []operator
 		position := map[types.UID]int{}
 		for _, f := range cohorts {
-			if !certain(f) {
+			if !f.Operator.Attribution.Certain() {
 				continue
 			}
 			for _, workload := range f.Operator.Workloads {
@@ -227,7 +172,7 @@ func (e *evaluation) reconsider(p *Policy, op operator) (operator, error) {
 			if err != nil {
 				return op, err
 			}
-			if certain(f) && slices.ContainsFunc(f.Operator.Workloads, sameUID(workload)) {
+			if f.Operator.Attribution.Certain() && slices.ContainsFunc(f.Operator.Workloads, sameUID(workload)) {
 				now.cohorts = append(now.cohorts, f)
 			}
 		}

@@ -40,7 +40,7 @@ func (e *evaluation) operatorsStatus(p *Policy) (*v1alpha1.OperatorsStatus, erro
 		// A Pod is never protected, however sure it is to be the operator.
 		onlyPods := !slices.ContainsFunc(f.Operator.Workloads, func(w *object.Object) bool { return w.Kind != object.KindPod })
 		switch {
-		case !certain(f) || onlyPods:
+		case !f.Operator.Attribution.Certain() || onlyPods:
 			unattributed = append(unattributed, f)
 		case slices.ContainsFunc(f.Operator.Workloads, func(w *object.Object) bool { return selected[w.UID] }):
 			attributed = append(attributed, f)

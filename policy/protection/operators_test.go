@@ -35,6 +35,11 @@ func (d directory) Finalized() (all []graph.Finalized, _ error) {
 	return all, nil
 }
 
+func (d directory) Named(workload object.Ref) *object.Object {
+	o, _ := d.Get(workload)
+	return o
+}
+
 func (d directory) Reconsider(f graph.Finalized) (graph.Finalized, error) { return f, nil }
 
 func (d directory) Members(cohorts []graph.Finalized, _ bool) ([]*object.Object, error) {

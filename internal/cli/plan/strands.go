@@ -72,7 +72,7 @@ func (f *Forecast) strand(need graph.Need) {
 		f.Stranded[i].Objects = append(f.Stranded[i].Objects, dependent)
 		return
 	}
-	confirmed := need.Role == graph.RoleServer || need.Attribution == graph.Observed
+	confirmed := need.Role == graph.RoleServer || need.Attribution == graph.Observed || need.Attribution == graph.Corrected
 	f.Stranded = append(f.Stranded, Stranded{Objects: []kube.Ref{dependent}, Loses: lost, Confirmed: confirmed, Reason: reason})
 }
 
