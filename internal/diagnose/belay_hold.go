@@ -73,8 +73,7 @@ func (x *Examiner) judgeHold(ctx context.Context, t teardown.Teardown, contents 
 		survey.Objects = append(survey.Objects, &inside.Object)
 	}
 	if t.MayHoldPods() && x.loadWorld(ctx) != nil {
-		w, now := x.loadWorld(ctx), x.cluster.Now()
-		return w.ForecastHold(t.Namespace, survey, w.Graph(ctx, x.Finder(ctx), now).Operators, now)
+		return x.loadWorld(ctx).ForecastHold(t.Namespace, survey, x.graph(ctx).Operators, x.cluster.Now())
 	}
 	return t.Judge(survey, x.cluster.Now())
 }

@@ -14,6 +14,7 @@ import (
 	"belay.dev/belay/internal/write/change"
 	"belay.dev/belay/policy/graph"
 	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/protection"
 )
 
 // ControllerState says whether anything is there to remove a finalizer.
@@ -61,6 +62,11 @@ func (x *Examiner) Controller(ctx context.Context, o *kube.Object, finalizer str
 		return x.belayController(ctx)
 	case x.Operator != nil:
 		return x.namedController(ctx, o)
+	}
+	if w := x.correctedWorkload(ctx, o, finalizer); w != nil {
+		c := x.examine(ctx, o, w, w.account, confirmed(causeOperator, "its controller is %s (a ProtectionPolicy says so)", w.Ref).naming(w.Ref))
+		c.Certain = true
+		return c
 	}
 	manager := operator.FieldManager(o.ManagedFields, finalizer)
 	answer, err := x.Finder(ctx).Identify(&o.Object, finalizer, manager)
@@ -159,6 +165,28 @@ func (x *Examiner) namedController(ctx context.Context, o *kube.Object) Controll
 		return Controller{State: ControllerUnknown, Finding: f.because(guess(causeUnknown, "%s can't be read", named))}
 	}
 	return Controller{State: ControllerGone, Finding: f.because(x.gone(ctx, o, confirmed(CauseOperatorGone, "%s doesn't exist", named)))}
+}
+
+// correctedWorkload is the one that a ProtectionPolicy names for a finalizer. It is nil if none does, or if that has gone.
+func (x *Examiner) correctedWorkload(ctx context.Context, o *kube.Object, finalizer string) *workload {
+	if !world.Installed(x.cluster) {
+		return nil
+	}
+	policies := x.corrections.get(func() *protection.Set {
+		// For a user who may not read the policies, the controller is a guess, and is marked as one.
+		in, _ := x.cluster.API.Policies(ctx)
+		return new(protection.NewSet(in.Protection, nil, nil, ""))
+	})
+	named := policies.NamedOperator(o.Object.Kind, finalizer)
+	if named.Name == "" {
+		return nil
+	}
+	for _, w := range x.workloadsIn(ctx, named.Namespace).items {
+		if w.Ref == kube.RefTo(named) {
+			return &w
+		}
+	}
+	return nil
 }
 
 // likely examines the best guess. Of several copies of one operator, any that runs will do.

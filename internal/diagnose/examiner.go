@@ -17,6 +17,7 @@ import (
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/graph"
 	"belay.dev/belay/policy/object"
+	"belay.dev/belay/policy/protection"
 )
 
 // Options adjusts an explanation.
@@ -70,6 +71,7 @@ type Examiner struct {
 	attachments       once[[]attachment]
 	belay             once[*Finding]
 	stored            once[policy.Input]
+	corrections       once[*protection.Set]
 	world             once[*world.World]
 }
 

@@ -84,18 +84,18 @@ func (e *evaluation) recallWorkload(ref object.Ref) (*object.Object, error) {
 // the order of a deletion, in which to hold too much costs only time. So a correction settles which of the suspects
 // is the operator, or adds one, but never rules all of them out: another copy of the operator may serve some objects.
 func (s *Set) Correct(learned graph.Operators, get func(object.Ref) (*object.Object, error)) graph.Operators {
-	return correctedOperators{Operators: learned, policies: s.Policies, get: get}
+	return correctedOperators{Operators: learned, set: s, get: get}
 }
 
 type correctedOperators struct {
 	graph.Operators
-	policies []*Policy
-	get      func(object.Ref) (*object.Object, error)
+	set *Set
+	get func(object.Ref) (*object.Object, error)
 }
 
 func (c correctedOperators) Behind(o *object.Object, finalizer string) (graph.Operator, error) {
 	learned, err := c.Operators.Behind(o, finalizer)
-	named := c.named(o.Kind, finalizer)
+	named := c.set.NamedOperator(o.Kind, finalizer)
 	if named.Name == "" {
 		return learned, err
 	}
@@ -112,9 +112,9 @@ func (c correctedOperators) Behind(o *object.Object, finalizer string) (graph.Op
 	return graph.Operator{Attribution: graph.Candidates, Workloads: append([]*object.Object{workload}, learned.Workloads...)}, err
 }
 
-// named is the workload that the first policy with a correction for the finalizer names, or zero.
-func (c correctedOperators) named(kind schema.GroupKind, finalizer string) object.Ref {
-	for _, p := range c.policies {
+// NamedOperator is the workload that the first enforcing policy with a correction for the finalizer names, or zero.
+func (s *Set) NamedOperator(kind schema.GroupKind, finalizer string) object.Ref {
+	for _, p := range s.Policies {
 		if !p.ProtectsOperators() || p.Audit() {
 			continue
 		}

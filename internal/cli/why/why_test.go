@@ -55,6 +55,11 @@ var (
 		object("belay.dev/v1alpha1 ProtectionPolicy vital", "", "spec: {objects: [{kind: Secret, selector: {matchLabels: {vital: 'true'}}}]}")
 )
 
+func correctedTo(workload string) string {
+	return object("belay.dev/v1alpha1 ProtectionPolicy operators", "",
+		"spec: {operators: {corrections: [{finalizer: queues.test/drain, workload: {namespace: tools, name: "+workload+"}}]}}")
+}
+
 func claimInUse(reclaimPolicy string) []string {
 	return []string{
 		object("v1 PersistentVolumeClaim shop/data", kubetest.Terminating+", uid: claim, finalizers: [kubernetes.io/pvc-protection]", "spec: {volumeName: disk}"),
@@ -82,6 +87,9 @@ func TestWhatWhySays(t *testing.T) {
 	}{
 		"an operator that is scaled to zero": {object: jobs, cluster: []string{queue(""), stoppedOperator}, causes: []string{"ScaledToZero?"},
 			says: []string{"Safest fix", "kubectl scale deployment/queue-operator -n tools --replicas=1", force}},
+		"the operator that a correction names": {object: jobs, causes: []string{"ScaledToZero"}, says: []string{"a ProtectionPolicy says so", "kubectl scale deployment/broker -n tools"},
+			cluster: []string{queue(""), runningOperator, kubetest.Operator("tools/broker", "queues.queues.test", 0), correctedTo("broker")}},
+		"a correction that names nothing": {object: jobs, causes: []string{"ScaledToZero?"}, cluster: []string{queue(""), stoppedOperator, correctedTo("renamed")}},
 		"a lookalike gets no rights": {object: jobs, causes: []string{"OperatorGone?"}, says: []string{"it is not Deployment/tools/queue-operator-metrics"}, omits: []string{"--serviceaccount"},
 			cluster: []string{queue(""), strings.Replace(kubetest.Operator("tools/queue-operator-metrics", "queues.queues.test", 1), ", update, patch", "", 1)}},
 		"its own condition, and what it names": {object: jobs, causes: []string{"OperatorGone?"},
