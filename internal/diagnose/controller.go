@@ -63,13 +63,13 @@ func (x *Examiner) Controller(ctx context.Context, o *kube.Object, finalizer str
 	case x.Operator != nil:
 		return x.namedController(ctx, o)
 	}
-	if w := x.correctedWorkload(ctx, o, finalizer); w != nil {
+	manager := operator.FieldManager(o.ManagedFields, finalizer)
+	answer, err := x.Finder(ctx).Identify(&o.Object, finalizer, manager)
+	if w := x.correctedWorkload(ctx, o, finalizer, answer.Operator()); w != nil {
 		c := x.examine(ctx, o, w, w.account, confirmed(causeOperator, "its controller is %s (a ProtectionPolicy says so)", w.Ref).naming(w.Ref))
 		c.Certain = true
 		return c
 	}
-	manager := operator.FieldManager(o.ManagedFields, finalizer)
-	answer, err := x.Finder(ctx).Identify(&o.Object, finalizer, manager)
 	switch {
 	case err != nil:
 		return Controller{State: ControllerUnknown, Finding: guess(causeUnknown, "its controller is unknown: %v", err)}
@@ -168,7 +168,7 @@ func (x *Examiner) namedController(ctx context.Context, o *kube.Object) Controll
 }
 
 // correctedWorkload is the one that a ProtectionPolicy names for a finalizer. It is nil if none does, or if that has gone.
-func (x *Examiner) correctedWorkload(ctx context.Context, o *kube.Object, finalizer string) *workload {
+func (x *Examiner) correctedWorkload(ctx context.Context, o *kube.Object, finalizer string, learned graph.Operator) *workload {
 	if !world.Installed(x.cluster) {
 		return nil
 	}
@@ -181,6 +181,7 @@ func (x *Examiner) correctedWorkload(ctx context.Context, o *kube.Object, finali
 	if named.Name == "" {
 		return nil
 	}
+	named = protection.LocalCopy(named, o.Namespace, learned)
 	for _, w := range x.workloadsIn(ctx, named.Namespace).items {
 		if w.Ref == kube.RefTo(named) {
 			return &w

@@ -61,13 +61,24 @@ func (o *operators) correct(f graph.Finalized, get func(object.Ref) (*object.Obj
 		f.Operator, f.Evidence = graph.Operator{Attribution: ignored}, "the policy says to ignore it"
 		return f, nil
 	}
-	workload, err := get(c.workload)
+	named := LocalCopy(c.workload, f.Namespace, f.Operator)
+	workload, err := get(named)
 	if workload == nil {
-		f.Operator, f.Evidence = graph.Operator{Attribution: graph.Gone}, "the policy names "+c.workload.String()+", which doesn't exist"
+		f.Operator, f.Evidence = graph.Operator{Attribution: graph.Gone}, "the policy names "+named.String()+", which doesn't exist"
 		return f, err
 	}
 	f.Operator, f.Evidence = graph.Operator{Attribution: graph.Corrected, Workloads: []*object.Object{workload}}, "the policy names it"
 	return f, nil
+}
+
+// LocalCopy is the workload that a correction means for the objects of a namespace. An operator that is
+// installed once in each namespace has one name, so a suspect of that name beside the objects takes its place.
+func LocalCopy(named object.Ref, namespace string, learned graph.Operator) object.Ref {
+	local := object.Ref{Kind: named.Kind, Namespace: namespace, Name: named.Name}
+	if slices.ContainsFunc(learned.Workloads, func(w *object.Object) bool { return w.Ref == local }) {
+		return local
+	}
+	return named
 }
 
 // recallWorkload reads only a workload that the directory lacks. Any other memory may be of an earlier one of its name.
@@ -99,6 +110,7 @@ func (c correctedOperators) Behind(o *object.Object, finalizer string) (graph.Op
 	if named.Name == "" {
 		return learned, err
 	}
+	named = LocalCopy(named, o.Namespace, learned)
 	if i := slices.IndexFunc(learned.Workloads, func(w *object.Object) bool { return w.Ref == named }); i >= 0 {
 		return graph.Operator{Attribution: graph.Corrected, Workloads: []*object.Object{learned.Workloads[i]}}, err
 	}

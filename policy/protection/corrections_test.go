@@ -13,6 +13,7 @@ import (
 func TestACorrectionSettlesOrAddsToWhatIsHeldButRulesNothingOut(t *testing.T) {
 	w := world{gt.New()}
 	named, other := w.Add(object.KindDeployment, "a/named"), w.Add(object.KindDeployment, "b/other")
+	local := w.Add(object.KindDeployment, "b/named")
 	of := func(attribution graph.Attribution, workloads ...*object.Object) graph.Operator {
 		return graph.Operator{Attribution: attribution, Workloads: workloads}
 	}
@@ -25,6 +26,7 @@ func TestACorrectionSettlesOrAddsToWhatIsHeldButRulesNothingOut(t *testing.T) {
 		learned, want graph.Operator
 	}{
 		"one of the suspects":      {naming, of(graph.Candidates, other, named), of(graph.Corrected, named)},
+		"a copy beside the object": {naming, of(graph.Candidates, named, local), of(graph.Corrected, local)},
 		"no suspect":               {naming, of(graph.Gone), of(graph.Corrected, named)},
 		"another suspect":          {naming, of(graph.Observed, other), of(graph.Candidates, named, other)},
 		"a workload that has gone": {correcting("workload: {namespace: a, name: renamed}"), of(graph.Observed, other), of(graph.Observed, other)},
