@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -124,6 +125,40 @@ func TestACascadePastItsLimitWaitsForApproval(t *testing.T) {
 	small, few := sourceWithChildren(e, 3)
 	e.Delete(small)
 	e.Gone(append(few, small)...)
+}
+
+func TestOneApprovalLetsAWholeChainGoAndNoOtherCascade(t *testing.T) {
+	e := harness.Shared(t)
+	// The policy that comes first by name has nothing to do with the chain.
+	unrelated, upper, lower := e.Ownership(harness.ConfigMaps, harness.Secrets), e.Ownership(harness.Widgets, harness.Widgets), e.Ownership(harness.Widgets, harness.ConfigMaps)
+	unrelated.Name, lower.Name = e.Name("a"), e.Name("b")
+	unrelated.Spec.CascadeLimit, lower.Spec.CascadeLimit = new(int32(0)), new(int32(0))
+	e.Apply(unrelated, upper, lower)
+	chain := func() (root, middle, leaf client.Object) {
+		ns := e.Namespace().Name
+		root = cluster.Widget.New(ns, "root")
+		middle = harness.Marked(cluster.Widget.New(ns, "middle"), e.Mark(root))
+		leaf = harness.Marked(harness.ConfigMap(ns, "leaf"), e.Mark(middle))
+		e.Create(root, middle, leaf)
+		e.Bound(root, middle)
+		e.Bound(middle, leaf)
+		return root, middle, leaf
+	}
+	source, secrets := sourceWithChildren(e, 2)
+	otherRoot, _, otherLeaf := chain()
+	root, middle, leaf := chain()
+	for _, owner := range []client.Object{source, otherRoot, root} {
+		e.Delete(owner)
+	}
+	pausedCascade(e, unrelated, 2)
+	pausedCascade(e, lower, 2)
+
+	answer, err := e.Ask("why", e.Mark(root))
+	e.Must(err)
+	e.Expect(answer).NotTo(ContainSubstring(unrelated.Name))
+	approvePrunes(e, lower, cluster.ApprovalIn(regexp.MustCompile(`(?m)^ *kubectl annotate.*`).FindString(answer)))
+	e.Gone(leaf, middle, root)
+	e.Stays(append(secrets, otherLeaf)...)
 }
 
 func TestSmallOwnersThatGoWithTheirNamespacePauseTogetherUntilTheTimeout(t *testing.T) {

@@ -89,7 +89,7 @@ func offboardATenant(r *reader, _ *hosting.Site) {
 	r.Create(other, harness.Marked(ofOther, r.Mark(other)), harness.Marked(ofNobody, "Tenant.example.com/nobody"))
 	r.Bound(other, ofOther)
 	r.Delete(other)
-	r.Eventually(func() string { return r.run("kubectl get ownershippolicy tenant-namespaces -o json") }).Should(And(ContainSubstring("cascade of"), ContainSubstring("prunes are")))
+	r.Eventually(func() string { return r.run("kubectl get ownershippolicy tenant-namespaces -o json") }).Should(And(ContainSubstring("cascade of"), ContainSubstring("1 prune is")))
 
 	r.follow("Delete the tenant")
 	r.Gone(access)

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -33,58 +32,19 @@ func (x *Examiner) Use(g *world.World) {
 	x.stored.get(func() policy.Input { return g.Input })
 }
 
-// reported quotes what the named OwnershipPolicies say of a cascade of these owners that is paused, or of a write that fails.
+// reported says what holds up the cascades of some owners under the named OwnershipPolicies: a cascadeLimit, or a write that fails.
 func (x *Examiner) reported(ctx context.Context, names []string, owners ...object.Mark) (findings []*Finding) {
 	for _, p := range x.policies(ctx).Ownership {
-		paused := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionPaused)
-		// A limit further down a chain pauses the cascade too.
-		mayBeFurtherDown := len(findings) == 0 && len(names) > 0
-		concerned := slices.Contains(names, p.Name) || mayBeFurtherDown
-		if paused != nil && paused.Reason == "CascadeLimit" && concerned {
-			f := confirmed(causeBelayPaused, "OwnershipPolicy %s reports: %s", p.Name, paused.Message)
-			for _, owner := range owners {
-				f.fix(x.approvals(ctx, &p, paused.Message, owner)...)
+		for _, owner := range owners {
+			if pausesCascades(&p) && (slices.Contains(names, p.Name) || x.limitsChain(ctx, p.Name, owner)) {
+				findings = append(findings, x.pausedCascade(ctx, &p, owner))
 			}
-			f.Confirmed = slices.Contains(names, p.Name)
-			findings = append(findings, f)
 		}
 		if degraded := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionDegraded); slices.Contains(names, p.Name) && degraded != nil && degraded.Status == metav1.ConditionTrue {
 			findings = append(findings, confirmed(causeBelayDegraded, "OwnershipPolicy %s reports: %s", p.Name, degraded.Message))
 		}
 	}
 	return findings
-}
-
-// approvals offers to approve one owner's cascade, and then all that are paused with it. The message may be about other owners altogether.
-func (x *Examiner) approvals(ctx context.Context, p *v1alpha1.OwnershipPolicy, message string, owner object.Mark) []Fix {
-	approve := func(token, summary string) Fix {
-		return Fix{
-			Risk: RiskTradeoff, Summary: summary, Cost: "The children are deleted.", Assumes: "the deletion is meant",
-			Commands: x.Commands(change.Annotate{Target: x.policyTarget(p), Key: v1alpha1.AnnotationApprovePrune, Value: token}),
-		}
-	}
-	compiled := x.loadWorld(ctx).Set.Ownership.Policy(p.Name)
-	if compiled == nil {
-		return nil
-	}
-	own := compiled.OwnerToken(owner.UID)
-	fixes := []Fix{approve(own, fmt.Sprintf("If the deletion of %s is meant, approve it. `belay plan` lists what goes.", owner.Ref))}
-	if batch := ownership.BatchToken(message, owner.Ref); batch != "" && batch != own {
-		fixes = append(fixes, approve(batch, "If all the deletions that the policy reports are meant, approve them together."))
-	}
-	return fixes
-}
-
-// deletedOwners lists those of a child's owners that are terminating or have gone.
-func deletedOwners(w *world.World, child *object.Object) (owners []object.Mark) {
-	binding, _ := ownership.ReadBinding(child)
-	for _, claim := range binding.Claims {
-		mark := object.Mark{Ref: claim.Owner, UID: claim.UID}
-		if owner, err := w.Lookup(mark); err == nil && mark.UID != "" && (owner == nil || owner.Terminating()) {
-			owners = append(owners, mark)
-		}
-	}
-	return owners
 }
 
 func (x *Examiner) policyTarget(p *v1alpha1.OwnershipPolicy) change.Target {
@@ -102,7 +62,7 @@ func (x *Examiner) awaitsBelay(ctx context.Context, o *kube.Object) *Finding {
 	case len(d.Deferred) > 0 && !d.Due.IsZero():
 		return confirmed(causeBelayScheduled, "its owner has gone, and Belay deletes it at %s unless that owner is put back", clock(d.Due))
 	case d.Action == ownership.Delete:
-		return confirmed(causeBelayCascade, "%s, and Belay has yet to delete it", d.Reason).because(x.reported(ctx, d.Policies, deletedOwners(g, &o.Object)...)...)
+		return confirmed(causeBelayCascade, "%s, and Belay has yet to delete it", d.Reason).because(x.reported(ctx, d.Policies, departingOwners(g, &o.Object)...)...)
 	}
 	return nil
 }

@@ -94,6 +94,9 @@ func (p *Policy) pause(batch []Prune, cause string) (token, message string) {
 		members[i] = string(prune.Child + " " + prune.Owner)
 	}
 	token = p.token(members)
+	if len(batch) == 1 {
+		return token, fmt.Sprintf("1 prune is paused: %s; to let it go: %s", cause, p.approval(token))
+	}
 	return token, fmt.Sprintf("%d prunes are paused: %s; to let them go: %s", len(batch), cause, p.approval(token))
 }
 

@@ -46,15 +46,15 @@ func (p *Policy) OwnerToken(owner types.UID) string { return p.token([]string{st
 
 var pausedCascades = regexp.MustCompile(`^the cascade of (.+?) is paused: .*?` + regexp.QuoteMeta(v1alpha1.AnnotationApprovePrune) + `=(\w+)`)
 
-// BatchToken returns the token for the cascades in the message of a Paused condition, or "" if the owner's can't be among them.
-func BatchToken(message string, owner object.Ref) string {
+// PausedBatch returns what the message of a Paused condition says of cascades, and the token
+// that approves them. Both are empty if the owner's cascade can't be among those.
+func PausedBatch(message string, owner object.Ref) (text, token string) {
 	match := pausedCascades.FindStringSubmatch(message)
 	if match == nil {
-		return ""
+		return "", ""
 	}
-	owners, token := match[1], match[2]
-	if !slices.Contains(strings.Split(owners, ", "), owner.String()) && !strings.HasSuffix(owners, moreOwners) {
-		return ""
+	if owners := match[1]; !slices.Contains(strings.Split(owners, ", "), owner.String()) && !strings.HasSuffix(owners, moreOwners) {
+		return "", ""
 	}
-	return token
+	return match[0], match[2]
 }

@@ -46,7 +46,9 @@ type waitingCascade struct {
 	deleted, asked time.Time
 	// children has, by policy, those that count against its limit.
 	children map[string][]*object.Object
-	tokens   approvalTokens
+	// below has the owners that it takes along, whose own cascades are counted in it.
+	below  []types.UID
+	tokens approvalTokens
 	// pausedBy names the policies whose approval it lacks. It is empty while it is settling.
 	pausedBy []string
 	// pausedAt has the generation that each policy had when it last paused the cascade.
@@ -86,8 +88,8 @@ func (l *limiter) isWaiting(owner types.UID) bool {
 	return l.waiting[owner] != nil
 }
 
-// ask enters a cascade, with the children that count against each limit, and says where it stands.
-func (l *limiter) ask(owner *object.Object, children map[string][]*object.Object) (permit ownership.Permit, pausedBy []string) {
+// ask enters a cascade, with the children that count against each limit and the owners that it takes along, and says where it stands.
+func (l *limiter) ask(owner *object.Object, children map[string][]*object.Object, below ...types.UID) (permit ownership.Permit, pausedBy []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(children) == 0 || l.isGranted(owner.UID) {
@@ -100,7 +102,7 @@ func (l *limiter) ask(owner *object.Object, children map[string][]*object.Object
 		w = &waitingCascade{owner: keyOf(owner), deleted: cmp.Or(owner.Deleted, now), asked: now, tokens: approvalTokens{}, pausedAt: map[string]int64{}}
 		l.waiting[owner.UID] = w
 	}
-	w.children = children
+	w.children, w.below = children, below
 	if w.paused() {
 		return ownership.PermitPaused, w.pausedBy
 	}
@@ -192,7 +194,7 @@ func (l *limiter) weighBatch(set *policy.Set, approvals map[string]string, batch
 	for _, w := range batch {
 		granted := len(pausedBy[w]) == 0
 		if granted {
-			l.grant(w, set)
+			l.grant(w)
 		}
 		if granted || !slices.Equal(pausedBy[w], w.pausedBy) {
 			result.changed = append(result.changed, w.owner)
@@ -253,15 +255,11 @@ func (l *limiter) recentChildren(p *ownership.Policy, batch []*waitingCascade, c
 	return recent
 }
 
-// grant lets a cascade go, and with it those of the children that were counted in it.
-func (l *limiter) grant(w *waitingCascade, set *policy.Set) {
+// grant lets a cascade go, and with it those that were counted in it.
+func (l *limiter) grant(w *waitingCascade) {
 	delete(l.waiting, w.owner.UID)
 	l.granted.Set(w.owner.UID, true, ownerMemory)
-	for _, children := range w.children {
-		for _, child := range children {
-			if isOwnerKind(set, child) {
-				l.granted.Set(child.UID, true, ownerMemory)
-			}
-		}
+	for _, owner := range w.below {
+		l.granted.Set(owner, true, ownerMemory)
 	}
 }

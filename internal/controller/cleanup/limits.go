@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"belay.dev/belay/internal/policykind"
@@ -18,14 +19,15 @@ import (
 func (l *look) askLimits(ctx context.Context) ownership.Permit {
 	limiter := l.ctrl.limiter
 	var counted map[string][]*object.Object
+	var below []types.UID
 	if l.needsWeighing() {
-		counted = l.childrenUnderLimits(ctx)
+		counted, below = l.childrenUnderLimits(ctx)
 		if ctx.Err() != nil {
 			return ownership.PermitSettling
 		}
 	}
 	wasWaiting := limiter.isWaiting(l.owner.UID)
-	permit, pausedBy := limiter.ask(l.owner, counted)
+	permit, pausedBy := limiter.ask(l.owner, counted, below...)
 	if permit == ownership.PermitPaused {
 		l.cascade.pausedBy = pausedBy
 	}
@@ -47,10 +49,16 @@ func (l *look) needsWeighing() bool {
 }
 
 // childrenUnderLimits has, for each policy with a cascadeLimit, the children that count against it, chains included.
-func (l *look) childrenUnderLimits(ctx context.Context) map[string][]*object.Object {
+// It also lists the owners in those chains, which need not be under any limit themselves.
+func (l *look) childrenUnderLimits(ctx context.Context) (counted map[string][]*object.Object, below []types.UID) {
 	// A child that can't be decided counts too, so an error changes nothing.
 	deletion, _ := l.view.WithContext(ctx).Explore(l.owner, l.now)
-	return deletion.Limited()
+	for _, taken := range deletion.All() {
+		if isOwnerKind(l.view.Set, taken.Object) {
+			below = append(below, taken.UID)
+		}
+	}
+	return deletion.Limited(), below
 }
 
 func hasCascadeLimit(p *ownership.Policy) bool { return p.Spec.CascadeLimit != nil }
