@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/types"
 
+	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/ownership"
 )
 
@@ -60,4 +61,21 @@ func TestPrunesAreCountedByMinute(t *testing.T) {
 	counts := ownership.RecordPrunes(ownership.RecordPrunes(first, 3, epoch.Add(time.Second)), 1, epoch.Add(time.Minute))
 	NewWithT(t).Expect(counts).To(HaveExactElements(HaveField("Count", int32(5)), HaveField("Count", int32(1))))
 	NewWithT(t).Expect(first[0].Count).To(Equal(int32(2)))
+}
+
+func TestAPausedConditionIsReadBack(t *testing.T) {
+	p := newWorld("pruneLimit: 0, cascadeLimit: 0").set.Ownership.Policy("p0")
+	var owners []object.Mark
+	for i := 1; i <= 6; i++ {
+		owner := object.Mark{Ref: object.Ref{Kind: object.KindSecret, Namespace: "shop", Name: fmt.Sprint("owner-", i)}, UID: types.UID(fmt.Sprint(i))}
+		owners = append(owners, owner)
+		g, cascades, pruning := NewWithT(t), ownership.CascadeBrake(p, owners, i, 0), p.Brake(prunes(i, epoch), nil, epoch)
+		both := cascades.Message + "; " + pruning.Message
+
+		text, token := ownership.PausedBatch(both, owner.Ref)
+		g.Expect([]string{text, token}).To(Equal([]string{cascades.Message, cascades.Token}))
+		g.Expect(text).NotTo(ContainSubstring(" 1 more"))
+		g.Expect(ownership.PausedPrunes(both)).To(Equal(pruning.Message))
+		g.Expect(ownership.PausedPrunes(cascades.Message)).To(BeEmpty())
+	}
 }

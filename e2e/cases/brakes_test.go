@@ -153,10 +153,15 @@ func TestOneApprovalLetsAWholeChainGoAndNoOtherCascade(t *testing.T) {
 	pausedCascade(e, unrelated, 2)
 	pausedCascade(e, lower, 2)
 
-	answer, err := e.Ask("why", e.Mark(root))
-	e.Must(err)
-	e.Expect(answer).NotTo(ContainSubstring(unrelated.Name))
-	approvePrunes(e, lower, cluster.ApprovalIn(regexp.MustCompile(`(?m)^ *kubectl annotate.*`).FindString(answer)))
+	firstApproval := func(o client.Object) string {
+		answer, err := e.Ask("why", e.Mark(o))
+		e.Must(err)
+		e.Expect(answer).NotTo(ContainSubstring(unrelated.Name))
+		return cluster.ApprovalIn(regexp.MustCompile(`(?m)^ *kubectl annotate.*`).FindString(answer))
+	}
+	token := firstApproval(root)
+	e.Expect(firstApproval(leaf)).To(Equal(token))
+	approvePrunes(e, lower, token)
 	e.Gone(leaf, middle, root)
 	e.Stays(append(secrets, otherLeaf)...)
 }

@@ -39,6 +39,8 @@ func TestAccessGoesAtOnceWhileAnUnapprovedCascadesChildrenStay(t *testing.T) {
 	e.Edit(braking, func() { braking.Spec.CascadeLimit = nil })
 	token := pausedToken(e, braking, 1)
 	e.Eventually(e.Condition(braking, v1alpha1.ConditionPaused)).Should(HaveField("Reason", "CascadeNotApproved"))
+	e.Expect(e.Ask("orphans", "-n", data.Namespace)).To(ContainSubstring("its deletion has been due since"))
+	e.Expect(e.Ask("why", e.Mark(data))).To(MatchRegexp(`(?s)its prune has been due since.*` + token))
 	e.Stays(data)
 	approvePrunes(e, braking, token)
 	e.Gone(data)

@@ -124,6 +124,7 @@ func TestAMassPrunePausesAndApprovalLetsJustThatBatchGo(t *testing.T) {
 	e.Expect(pausedToken(e, policy, 1)).NotTo(Equal(token))
 	e.Stays(another)
 	e.Expect(e.Ask("orphans", "-n", ns)).To(MatchRegexp(`another +unwanted +\S+ +no +keepWhile is false`))
+	e.Expect(e.Ask("why", e.Mark(another))).To(MatchRegexp(`(?s)not being deleted yet.*keepWhile is false.*1 prune is paused`))
 
 	// The brake is for prunes only.
 	e.Delete(owner)

@@ -3,10 +3,10 @@ package diagnose
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"belay.dev/belay/internal/world"
 	"belay.dev/belay/internal/write/change"
 	"belay.dev/belay/policy/object"
 	"belay.dev/belay/policy/ownership"
@@ -57,22 +57,16 @@ func (x *Examiner) pausedCascade(ctx context.Context, p *v1alpha1.OwnershipPolic
 	return f
 }
 
-// departingOwners lists a child's owners that are terminating. If there is none it lists those that have gone, as under AfterOwner.
-func departingOwners(w *world.World, child *object.Object) []object.Mark {
-	var terminating, gone []object.Mark
-	binding, _ := ownership.ReadBinding(child)
-	for _, claim := range binding.Claims {
-		mark := object.Mark{Ref: claim.Owner, UID: claim.UID}
-		switch owner, err := w.Lookup(mark); {
-		case err != nil || mark.UID == "":
-		case owner == nil:
-			gone = append(gone, mark)
-		case owner.Terminating():
-			terminating = append(terminating, mark)
+// pausedPrunes quotes those of the named policies whose prunes wait for approval.
+func (x *Examiner) pausedPrunes(ctx context.Context, names []string) (findings []*Finding) {
+	for _, p := range x.policies(ctx).Ownership {
+		paused := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionPaused)
+		if paused == nil || !slices.Contains(names, p.Name) {
+			continue
+		}
+		if text := ownership.PausedPrunes(paused.Message); text != "" {
+			findings = append(findings, confirmed(causeBelayPaused, "OwnershipPolicy %s reports: %s", p.Name, text))
 		}
 	}
-	if len(terminating) > 0 {
-		return terminating
-	}
-	return gone
+	return findings
 }

@@ -13,7 +13,6 @@ import (
 	"belay.dev/belay/internal/write/change"
 	"belay.dev/belay/policy"
 	"belay.dev/belay/policy/object"
-	"belay.dev/belay/policy/ownership"
 	"belay.dev/belay/policy/v1alpha1"
 )
 
@@ -50,21 +49,6 @@ func (x *Examiner) reported(ctx context.Context, names []string, owners ...objec
 func (x *Examiner) policyTarget(p *v1alpha1.OwnershipPolicy) change.Target {
 	kind, _ := x.cluster.Kind(policykind.Ownership.GroupKind())
 	return change.On(kube.NewObject(kind, v1alpha1.GroupVersion.Version, &p.ObjectMeta))
-}
-
-// awaitsBelay is nil unless a live child's owner has been deleted, and the child is still to follow.
-func (x *Examiner) awaitsBelay(ctx context.Context, o *kube.Object) *Finding {
-	if !ownership.HasOwnStamps(&o.Object) || x.loadWorld(ctx) == nil {
-		return nil
-	}
-	g := x.loadWorld(ctx)
-	switch d, _ := g.Set.Ownership.Decide(&o.Object, g.View, ownership.Circumstances{Now: x.cluster.Now()}); {
-	case len(d.Deferred) > 0 && !d.Due.IsZero():
-		return confirmed(causeBelayScheduled, "its owner has gone, and Belay deletes it at %s unless that owner is put back", clock(d.Due))
-	case d.Action == ownership.Delete:
-		return confirmed(causeBelayCascade, "%s, and Belay has yet to delete it", d.Reason).because(x.reported(ctx, d.Policies, departingOwners(g, &o.Object)...)...)
-	}
-	return nil
 }
 
 // heldAsNeeded quotes the ProtectionPolicies that hold objects in a terminating namespace.

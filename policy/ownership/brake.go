@@ -3,6 +3,7 @@ package ownership
 import (
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -99,6 +100,11 @@ func (p *Policy) pause(batch []Prune, cause string) (token, message string) {
 	}
 	return token, fmt.Sprintf("%d prunes are paused: %s; to let them go: %s", len(batch), cause, p.approval(token))
 }
+
+var pausedPrunes = regexp.MustCompile(`\d+ prunes? (?:is|are) paused: .*`)
+
+// PausedPrunes returns what the message of a Paused condition says of prunes, which may be nothing.
+func PausedPrunes(message string) string { return pausedPrunes.FindString(message) }
 
 // token names a batch by its members, in any order, and by the version of the policy.
 func (p *Policy) token(members []string) string {

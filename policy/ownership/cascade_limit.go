@@ -24,7 +24,8 @@ func CascadeBrake(p *Policy, owners []object.Mark, children, recent int) Brake {
 		names[i], uids[i] = owner.String(), string(owner.UID)
 	}
 	const shown = 3
-	if slices.Sort(names); len(names) > shown {
+	// A single further owner takes no more room by name than by count.
+	if slices.Sort(names); len(names) > shown+1 {
 		names = append(names[:shown], fmt.Sprintf("%d %s", len(names)-shown, moreOwners))
 	}
 	amount := fmt.Sprintf("%d children", children)

@@ -100,11 +100,14 @@ func examine(g *world.World, child *object.Object) (*Orphan, error) {
 	for _, candidate := range d.PruneCandidates {
 		o.Due = candidate.Due.UTC()
 	}
-	if !o.Due.IsZero() {
-		o.Reason += "; it goes at " + o.Due.Format("2006-01-02 15:04:05 UTC")
-		if claim.Final || claim.Undefined {
-			o.Reason += " if that is approved"
-		}
+	switch due := o.Due.Format("2006-01-02 15:04:05 UTC"); {
+	case o.Due.IsZero():
+	case o.Due.Before(now):
+		o.Reason += "; its deletion has been due since " + due + ", and `belay why` says what that waits for"
+	case claim.Final || claim.Undefined:
+		o.Reason += "; it goes at " + due + " if that is approved"
+	default:
+		o.Reason += "; it goes at " + due
 	}
 	if audit {
 		o.Reason += "; its policy is in Audit mode, or not in force"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"belay.dev/belay/internal/cli/display"
 	"belay.dev/belay/internal/cli/safetext"
@@ -25,8 +26,11 @@ func (n *Node) state() string {
 	if n.Keep {
 		text += ", keep"
 	}
-	if !n.Due.IsZero() {
-		text += ", goes by " + n.Due.Format("2006-01-02 15:04:05 UTC")
+	switch due := n.Due.Format("2006-01-02 15:04:05 UTC"); {
+	case n.Due.After(time.Now()):
+		text += ", goes by " + due
+	case !n.Due.IsZero():
+		text += ", due to go since " + due
 	}
 	if n.ProtectedBy != "" {
 		text += ", protected by " + n.ProtectedBy

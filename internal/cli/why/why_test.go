@@ -43,6 +43,18 @@ func rootCauses(e Explanation) (causes []string) {
 	return causes
 }
 
+// expectText checks that a text has the parts in says, in their order, and none of those in omits.
+func expectText(g Gomega, text string, says, omits []string) {
+	rest := text
+	for _, part := range says {
+		g.Expect(rest).To(ContainSubstring(part), text)
+		_, rest, _ = strings.Cut(rest, part)
+	}
+	for _, part := range omits {
+		g.Expect(text).NotTo(ContainSubstring(part))
+	}
+}
+
 // queue is a stuck object, with further fields.
 func queue(body string) string {
 	return object("queues.test/v1 Queue shop/jobs", kubetest.Terminating+", "+kubetest.FinalizedBy("queue-operator", "queues.test/drain"), body)
@@ -172,14 +184,7 @@ func TestWhatWhySays(t *testing.T) {
 			g := NewWithT(t)
 			e, text := explain(t, c.object, c.cluster...)
 			g.Expect(slices.Compact(rootCauses(e))).To(Equal(c.causes), text)
-			rest := text
-			for _, part := range c.says {
-				g.Expect(rest).To(ContainSubstring(part), text)
-				_, rest, _ = strings.Cut(rest, part)
-			}
-			for _, part := range c.omits {
-				g.Expect(text).NotTo(ContainSubstring(part))
-			}
+			expectText(g, text, c.says, c.omits)
 		})
 	}
 }
