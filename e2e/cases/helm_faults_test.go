@@ -1,11 +1,14 @@
 package cases
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +19,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"belay.dev/belay/e2e/internal/cluster"
 	"belay.dev/belay/e2e/internal/harness"
@@ -165,6 +169,36 @@ func killedReplicaLosesNothing(e *harness.Env, belay *service.Service) {
 	expectGoneAlready(e, unprotected.Parts()...)
 	e.RemoveFinalizer(unprotected.resource, operators.Finalizer)
 	e.Must(belay.Start(e.Ctx))
+}
+
+// A client prints only the warnings of a request's last attempt.
+func TestHelmHearsOfItsWaitThoughItsDeletesAreSentBackAfterwards(t *testing.T) {
+	e := harness.SharedLocal(t)
+	applyReadyMadeTeardown(e, "teardown-helm")
+	r := installDatabase(e, programs.Helm)
+	var sentBack sync.Map
+	busy := e.Serve(&admission.Webhook{Handler: admission.HandlerFunc(func(_ context.Context, review admission.Request) admission.Response {
+		if *review.DryRun {
+			return admission.Denied("the busy webhook is registered")
+		}
+		if _, again := sentBack.LoadOrStore(review.Resource.Resource+"/"+review.Name, true); again {
+			return admission.Allowed("")
+		}
+		answer := admission.Errored(http.StatusTooManyRequests, errors.New("busy"))
+		answer.Result.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
+		return answer
+	})})
+	e.Create(&admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: e.ID}, Webhooks: []admissionv1.ValidatingWebhook{{
+		Name: "busy.example.com", ClientConfig: busy.Webhook(), NamespaceSelector: e.Selector(),
+		AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionv1.SideEffectClassNone), FailurePolicy: new(admissionv1.Ignore),
+		Rules: []admissionv1.RuleWithOperations{{
+			Operations: []admissionv1.OperationType{admissionv1.Delete},
+			Rule:       admissionv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{"*"}, Scope: new(admissionv1.NamespacedScope)},
+		}},
+	}}})
+	e.Eventually(func() error { return tryDelete(e, r.resource) }).Should(MatchError(ContainSubstring("the busy webhook is registered")))
+
+	e.Expect(strings.Count(r.finish(r.beginUninstall()), "for Database/orders")).To(Equal(1))
 }
 
 // No kill can be timed to the end of a wait, so this makes the call that the API server makes after one.

@@ -50,7 +50,7 @@ func (g *Gate) Delete(ctx context.Context, view *inventory.View, request Delete)
 		// Only another replica may know of the wait. Most uninstalls are over in a moment, and have had none.
 		return Answer{Waited: time.Since(n.Since) > pollEvery}, nil
 	}
-	return Answer{Warnings: a.tracker.conclude(a.verdict, outcome.TimedOut || a.verdict.TimedOut), Waited: a.waited}, nil
+	return Answer{Warnings: a.tracker.conclude(request.Object.Ref, a.verdict, outcome.TimedOut || a.verdict.TimedOut), Waited: a.waited}, nil
 }
 
 // attempt is one of Helm's requests, while it waits.

@@ -46,9 +46,11 @@ type tracker struct {
 	// refused has the objects that Helm's user may not delete, and refusal the first such answer.
 	refused map[types.UID]bool
 	refusal error
-	// awaited is the longest list of dependents that has been waited for, and told says that Helm has been given it.
+	// awaited is the longest list of dependents that has been waited for.
 	awaited teardown.Wait
-	told    bool
+	// conclusion tells Helm how the wait ended, in the answers to the delete of toldWith. It is empty until then.
+	conclusion string
+	toldWith   object.Ref
 
 	// rolledBack says that the release had a later record when its history was last read. Only the Observer uses these.
 	rolledBack  bool
@@ -212,7 +214,8 @@ func (t *tracker) remember(wait teardown.Wait) {
 }
 
 // conclude gives the warnings for the first delete that passes after a wait, since Helm is silent while it waits.
-func (t *tracker) conclude(last teardown.Verdict, timedOut bool) []string {
+// Each attempt at that delete gets them, because a client prints only the warnings of its last.
+func (t *tracker) conclude(deleted object.Ref, last teardown.Verdict, timedOut bool) []string {
 	s := t.current()
 	governing := t.governing(s)
 	// A delete that needn't wait may pass while others do.
@@ -221,12 +224,14 @@ func (t *tracker) conclude(last teardown.Verdict, timedOut bool) []string {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.toldWith == deleted {
+		return []string{t.conclusion}
+	}
 	waited := timedOut || len(t.awaited.Dependents) > 0
 	ended := !othersWait || calledOff || timedOut
-	if t.told || !waited || !ended {
+	if t.conclusion != "" || !waited || !ended {
 		return nil
 	}
-	t.told = true
 	took := time.Since(t.note.Since).Round(time.Second)
 	reason, text := report.Released, fmt.Sprintf("waited %s for %s", took, describe(t.name(), t.awaited))
 	note := fmt.Sprintf("the uninstall of Helm release %s goes on after %s", t.name(), took)
@@ -240,11 +245,11 @@ func (t *tracker) conclude(last teardown.Verdict, timedOut bool) []string {
 	case t.refusal != nil:
 		text = fmt.Sprintf("could not wait for every dependent: %.400s", t.refusal)
 	}
-	text = fmt.Sprintf("the uninstall of Helm release %s %s", t.name(), text)
+	t.conclusion, t.toldWith = fmt.Sprintf("the uninstall of Helm release %s %s", t.name(), text), deleted
 	for _, p := range governing.Policies {
 		t.gate.Events.OnPolicy(policykind.Teardown, p, t.name().String(), reason, note)
 	}
-	return []string{text}
+	return []string{t.conclusion}
 }
 
 func (t *tracker) noteRefusal(o *object.Object, err error) {
