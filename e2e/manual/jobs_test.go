@@ -30,9 +30,12 @@ func removeAnOperator(r *reader, s *hosting.Site) {
 	// The file has the operator before its object, which is the order that kubectl can't finish.
 	r.run("helm template " + dbOperator.chartArguments(s) + " > db-operator.yaml; kubectl apply -f db-operator.yaml")
 	r.awaitOperator(dbOperator)
-	r.awaitProtection(dbOperator)
-	_, err = r.bash("kubectl delete -f db-operator.yaml --dry-run=server")
-	r.Expect(err).To(MatchError("exit status 1"))
+	// Each replica learns of the new object from a watch of its own.
+	r.Eventually(func(g Gomega) {
+		refusal, err := r.bash("kubectl delete -f db-operator.yaml --dry-run=server")
+		g.Expect(err).To(MatchError("exit status 1"))
+		g.Expect(refusal).To(ContainSubstring(`deployment "db-operator" is protected`))
+	}).Should(Succeed())
 	r.follow("With kubectl or kustomize")
 	r.expectRemoved(dbOperator)
 }

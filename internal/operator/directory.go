@@ -34,7 +34,6 @@ type Directory struct {
 	// turn is held while the answers below are used. They are shared between reviews for freshFor.
 	turn    chan struct{}
 	begun   time.Time
-	finder  *Finder
 	answers map[graph.Cohort]graph.Finalized
 	// attributedFrom is the census's list that lastAttributed was made from with those answers, or nil.
 	attributedFrom []graph.Finalized
@@ -146,22 +145,20 @@ func (d *Directory) attribute(ctx context.Context, counted []graph.Finalized) ([
 		return nil, ctx.Err()
 	}
 	if time.Since(d.begun) > freshFor {
-		d.begun, d.finder = time.Now(), NewFinder(ctx, d.source.Recalled())
-		d.answers, d.attributedFrom = map[graph.Cohort]graph.Finalized{}, nil
+		d.begun, d.answers, d.attributedFrom = time.Now(), map[graph.Cohort]graph.Finalized{}, nil
 	}
 	if sameList := d.attributedFrom != nil && &d.attributedFrom[0] == &counted[0]; sameList {
 		return *d.lastAttributed.Load(), nil
 	}
-	d.finder.ctx = ctx
+	// An earlier review's finder would not know an operator that came with a new cohort.
+	finder := NewFinder(ctx, d.source.Recalled())
 	cohorts := slices.Clone(counted)
 	for i, f := range cohorts {
 		answer, known := d.answers[f.Cohort]
 		if !known {
 			var err error
-			answer, err = d.finder.attribute(f)
+			answer, err = finder.attribute(f)
 			if err != nil {
-				// The finder would give this error to the next review too.
-				d.begun = time.Time{}
 				return nil, err
 			}
 			d.answers[f.Cohort] = answer
